@@ -1,0 +1,1 @@
+"""Agents: training, storing and scoring them, and recording their play."""

@@ -1,0 +1,83 @@
+"""Recording an agent's play as episodes."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from tqdm import tqdm
+
+from eendream.agents.agent import Agent, RandomAgent
+from eendream.envs.sources import Source
+from eendream.episodes import EpisodeWriter, write_episodes
+from eendream.errors import require_range, require_seed
+
+MOST_STEPS = 100_000_000
+MOST_SEATS, STEPS_A_SEAT = 8, 10_000  # an agent is far quicker on a batch
+# Each episode draws one of these chances a step to break off from its agent. Calm episodes
+# reach the late game; wild ones show misses, idling and actions that the agent avoids.
+DETOUR_CHANCES = (0.0, 0.01, 0.03, 0.15)
+LONGEST_DETOUR = 60
+
+
+class Seat:
+    """One environment and its running episode. Now and then it holds a random action a while."""
+
+    def __init__(self, source: Source, explores: bool, rng: np.random.Generator) -> None:
+        self.env = gym.make(source.env_id, max_episode_steps=source.episode_steps)
+        self.recipe, self.explores, self.rng = source.recipe, explores, rng
+        self._begin(seed=int(rng.integers(2**31)))
+
+    def step(self, action: int, writer: EpisodeWriter) -> None:
+        if self.detour == 0 and self.rng.random() < self.chance:
+            self.held = int(self.rng.integers(len(self.recipe.actions)))
+            self.detour: int = min(self.rng.zipf(1.6), LONGEST_DETOUR)
+        if self.detour > 0:
+            action, self.detour = self.held, self.detour - 1
+        self.observation, reward, terminated, truncated, _ = self.env.step(action)
+        frame = self.recipe.newest_frame(self.observation).copy()
+        self.steps.append((action, frame, float(reward), terminated))
+        if terminated or truncated:
+            self.write(writer)
+            self._begin()
+
+    def write(self, writer: EpisodeWriter) -> None:
+        steps, self.steps = self.steps, []
+        if steps:
+            writer.begin(self.first)
+        for step in steps:
+            writer.add(*step)
+
+    def _begin(self, seed: int | None = None) -> None:
+        self.observation, _ = self.env.reset(seed=seed)
+        self.first = self.recipe.newest_frame(self.observation)
+        self.steps: list[tuple[int, np.ndarray, float, bool]] = []
+        self.chance, self.detour = self.explores * self.rng.choice(DETOUR_CHANCES), 0
+
+
+def collect(
+    source: Source, agent: Agent, out: Path, steps: int, seed: int, settings: dict[str, Any]
+) -> None:
+    """Record until `out` holds `steps` steps. `settings` says who played, for a resume."""
+    require_range("steps", steps, 1, MOST_STEPS)
+    require_seed(seed)
+    with write_episodes(out, source.recipe, settings | {"seed": seed}) as writer:
+        left = steps - writer.steps
+        if left <= 0:
+            print(f"{out} holds {writer.steps:,} steps already. Raise --steps to add more.")
+            return
+        rng = np.random.default_rng([seed, writer.steps])  # a resumed run plays new games
+        count = np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)
+        seats = [Seat(source, not isinstance(agent, RandomAgent), rng) for _ in range(count)]
+        try:
+            with tqdm(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
+                while left > 0:
+                    actions = agent.act(np.stack([seat.observation for seat in seats]), rng)
+                    for seat, action in zip(seats[:left], actions, strict=False):
+                        seat.step(int(action), writer)
+                    bar.update(min(left, len(seats)))
+                    left -= len(seats)
+        finally:
+            for seat in seats:
+                seat.write(writer)
+                seat.env.close()

@@ -1,0 +1,1 @@
+"""Dreams as Gymnasium environments, and the real sources that they imitate."""

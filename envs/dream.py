@@ -1,0 +1,53 @@
+"""A world model as a Gymnasium environment."""
+
+from typing import Any
+
+import numpy as np
+
+from eendream.envs.base import FrameEnv, Size
+from eendream.envs.core import Dreams
+
+
+class DreamEnv(FrameEnv):
+    """Steps a learned model, and nothing else.
+
+    Observation, actions, reward and end: those of the source that the model learned from.
+    Start: one of the real states stored with the model, or with `data`, one of its episodes.
+    `reset(options={"start": n})` picks the n-th.
+
+    Arguments:
+        model: a shipped name or a folder.
+        latent: where z comes from: "sampled", "uniform", "encoded" or "zero". `info["z"]` has it.
+        data: a folder of episodes. "encoded" reads z from their next frames.
+        device: "cpu", "cuda" or "auto".
+        render_size: (height, width). The crane model draws at that resolution; an EEN is scaled.
+    """
+
+    def __init__(
+        self, render_mode: str | None = None, render_size: Size | None = None, **dream: Any
+    ) -> None:
+        self.dreams = Dreams(1, **dream)
+        super().__init__(self.dreams.recipe, render_mode, render_size)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.dreams.reset(self.np_random, options=options)
+        return self._observed(self.dreams.observations()[0]), self._info()
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        outcome = self.dreams.step(self.recipe.checked_actions(action)[None], self.np_random)
+        return (
+            self._observed(self.dreams.observations()[0]),
+            float(outcome.rewards[0]),
+            bool(outcome.terminated[0]),
+            bool(outcome.truncated[0]),
+            self._info() | {"z": outcome.z[0]},
+        )
+
+    def picture(self, size: Size | None = None) -> np.ndarray:
+        return self.dreams.pictures(size)[0]
+
+    def _info(self) -> dict[str, Any]:
+        return {name: values[0] for name, values in self.dreams.infos().items()}

@@ -1,0 +1,1 @@
+"""The commands. Each runs as `eendream NAME` and as `python tools/NAME.py`."""

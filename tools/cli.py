@@ -1,0 +1,48 @@
+"""The `eendream` command, and what all its subcommands share."""
+
+import importlib
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+
+from eendream.errors import InputError
+
+COMMANDS = {
+    "collect": "record episodes from a real source",
+    "convert": "turn the crane assignment's ARFF files into episodes",
+    "train": "train an EEN, a crane model or an agent",
+    "evaluate": "measure a model or an agent",
+    "render": "write a dream as a GIF, an MP4 or a PNG sheet",
+    "play": "drive a dream in a window",
+}
+
+
+def command_line(name: str, arguments: Sequence[str]) -> str:
+    return shlex.join(["eendream", name, *arguments])
+
+
+def run(command: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> int:
+    """Give the user one message in place of a traceback."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        command(arguments)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Run `collect` and `train` again to resume them.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in COMMANDS:
+        return run(importlib.import_module(f"eendream.tools.{name}").main, rest)
+    asked = name in ("-h", "--help")
+    lines = [] if asked else [f"error: There is no command '{name}'."]
+    lines += ["usage: eendream COMMAND [--help]", ""]
+    lines += [f"  {command:10}{summary}" for command, summary in COMMANDS.items()]
+    print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else 2

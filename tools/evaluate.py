@@ -1,0 +1,151 @@
+"""eendream evaluate"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from eendream import metrics, storage
+from eendream.episodes import Episodes
+from eendream.errors import InputError, require_range, require_seed
+from eendream.models import load_model
+from eendream.plots import plot_psnr
+from eendream.protocol import WorldModel
+from eendream.tools.cli import run
+
+MOST_SAMPLES = 10_000_000
+
+
+@dataclass(kw_only=True)
+class Evaluation:
+    seed: int = 0
+    json: Path | None = None
+    """Also write the figures to this file."""
+    overwrite: bool = False
+    """Replace output files that exist."""
+
+
+@dataclass(kw_only=True)
+class ModelEvaluation(Evaluation):
+    model: tyro.conf.Positional[str]
+    data: tyro.conf.Positional[Path]
+    samples: int = 512
+    """Start states, spread evenly over the data's test episodes."""
+    plot: Path | None = None
+    """A PNG, SVG or PDF. By default a new PNG beside the JSON file, or in this folder."""
+    device: str = "auto"
+
+    def open(self) -> tuple[WorldModel, Episodes]:
+        require_range("samples", self.samples, 1, MOST_SAMPLES)
+        if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(
+                f"Cannot plot to {self.plot}: its name must end in .png, .svg or .pdf."
+            )
+        if not self.overwrite:
+            storage.require_new(self.plot)
+        model, data = load_model(self.model, self.device), Episodes(self.data)
+        model.recipe.require_same(data.recipe, f"Model {self.model}", str(self.data))
+        return model, data
+
+    def show(self, name: str, axis: str, label: str, figures: dict[str, Any]) -> None:
+        curves = figures["psnr"]
+        print(f"PSNR in dB on {figures['samples']} held-out samples, z {figures['latent']}")
+        print(f"{axis:>8}" + "".join(f"{curve:>15}" for curve in curves))
+        for x, *values in zip(figures[axis], *curves.values(), strict=True):
+            print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
+        path = self.plot or storage.unused_name((self.json or Path(name)).with_suffix(".png"))
+        plot_psnr(path, label, figures[axis], curves)
+        print(f"Plot: {path}")
+
+
+@dataclass(kw_only=True)
+class Psnr(ModelEvaluation):
+    """Best-of-k PSNR, beside the deterministic model and copying the last frame."""
+
+    k: int = 32
+    """The most draws."""
+    latent: Literal["sampled", "uniform"] = "sampled"
+
+    def run(self) -> dict[str, Any]:
+        require_range("k", self.k, 1, 4096)
+        figures = metrics.best_of_k(*self.open(), self.samples, self.k, self.latent, self.seed)
+        self.show("psnr", "k", "draws of z (k)", figures)
+        return figures
+
+
+@dataclass(kw_only=True)
+class Rollout(ModelEvaluation):
+    """PSNR by horizon under the recorded actions, and measures of what PSNR hides."""
+
+    horizon: int = 20
+    latent: Literal["sampled", "uniform", "encoded", "zero"] = "sampled"
+    outcome_samples: int = 8192
+    """Steps on which reward and end are checked. They are rare, so this takes more."""
+
+    def run(self) -> dict[str, Any]:
+        require_range("horizon", self.horizon, 1, 100_000)
+        require_range("outcome-samples", self.outcome_samples, 1, MOST_SAMPLES)
+        model, data = self.open()
+        figures = metrics.rollout_errors(
+            model, data, "test", self.samples, self.horizon, self.latent, self.seed, "rollouts"
+        )
+        figures |= metrics.one_step_outcomes(
+            model, data, "test", self.outcome_samples, self.latent, self.seed, "outcomes"
+        )
+        figures["action_psnr"] = metrics.action_effect(model, data, "test", self.samples, self.seed)
+        self.show("rollout", "horizon", "steps ahead", figures)
+        for name, errors in figures["changed_pixel_error"].items():
+            print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
+        for name in ("reward", "end"):
+            shares = {key: x for key, x in figures[name].items() if isinstance(x, float)}
+            listed = "".join(f", {key} {share:.3f}" for key, share in shares.items())
+            print(f"{name.capitalize()}: {figures[name]['events']} events{listed}")
+        recorded, other = figures["action_psnr"].values()
+        print(f"One step at z = 0: {recorded:.2f} dB, and {other:.2f} dB with a wrong action")
+        return figures
+
+
+@dataclass(kw_only=True)
+class AgentScore(Evaluation):
+    """An agent's unclipped score over whole games."""
+
+    agent: tyro.conf.Positional[str]
+    env_id: tyro.conf.Positional[str]
+    episodes: int = 30
+    """Whole games."""
+    model: str | None = None
+    """The model, for a dream's id."""
+
+    def run(self) -> dict[str, Any]:
+        from eendream.agents.agent import load_agent
+        from eendream.agents.evaluate import score_agent
+        from eendream.envs.make import make_env, recipe_of
+
+        with make_env(self.env_id, self.model) as env:
+            agent = load_agent(self.agent, recipe_of(env))
+            figures = score_agent(agent, env, self.episodes, self.seed)
+        interval = figures["interval"]
+        within = f" (95% interval {interval[0]:.1f} to {interval[1]:.1f})" if interval else ""
+        print(f"Mean score over {self.episodes} games: {figures['mean']:.1f}{within}")
+        return figures
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = tyro.extras.subcommand_cli_from_dict(
+        {"psnr": Psnr, "rollout": Rollout, "agent": AgentScore},
+        args=arguments,
+        prog="eendream evaluate",
+    )
+    require_seed(options.seed)
+    if not options.overwrite:
+        storage.require_new(options.json)
+    figures = options.run()
+    if options.json:
+        storage.write_json(options.json, figures)
+
+
+if __name__ == "__main__":
+    sys.exit(run(main, sys.argv[1:]))

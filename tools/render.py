@@ -1,0 +1,126 @@
+"""eendream render"""
+
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import tyro
+from tqdm import tqdm
+
+from eendream import pictures, storage
+from eendream.agents.agent import load_agent
+from eendream.envs.base import RENDER_FPS
+from eendream.envs.dream import DreamEnv
+from eendream.envs.sources import source_of
+from eendream.episodes import Episodes, spread
+from eendream.errors import InputError, require_range, require_seed
+from eendream.models import load_model, pictures_of
+from eendream.tools.cli import run
+from eendream.unroll import follow
+
+SHEET_FRAMES, SHEET_COLUMNS = 16, 8
+
+Panels = dict[str, np.ndarray]  # pictures by their captions
+
+
+@dataclass(kw_only=True)
+class Render:
+    """Write a dream as a GIF, an MP4 or a PNG sheet."""
+
+    model: tyro.conf.Positional[str]
+    out: Path
+    """Ends in .gif, .mp4 or .png."""
+    data: Path | None = None
+    """Replay a held-out episode's actions, and show its real frames beside the dream."""
+    agent: str | None = None
+    """Who plays when there is no data. By default the source's own agent, or else random."""
+    steps: int | None = None
+    """By default 300, or 15 for a sheet. A sheet shows at most 16 frames of them."""
+    latent: Literal["sampled", "uniform", "encoded", "zero"] = "sampled"
+    scale: int = 3
+    seed: int = 0
+    overwrite: bool = False
+
+
+def _played(options: Render, steps: int) -> Iterator[Panels]:
+    env = DreamEnv(model=options.model, latent=options.latent)
+    size, source = env.recipe.scaled_size(options.scale), source_of(env.recipe)
+    agent = load_agent(options.agent or (source.agent if source else "random"), env.recipe)
+    rng = np.random.default_rng(options.seed)
+    observation, _ = env.reset(seed=options.seed)
+    yield {"dream": env.picture(size)}
+    for _ in range(steps):
+        observation, _, ended, _, _ = env.step(agent.act(observation[None], rng)[0])
+        yield {"dream": env.picture(size)}
+        if ended:
+            observation, _ = env.reset()
+
+
+def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
+    model = load_model(options.model)
+    model.recipe.require_same(data.recipe, f"Model {options.model}", str(data.folder))
+    rng = np.random.default_rng(options.seed)
+    try:
+        usable = data.positions("test", model.predicted)
+    except InputError:
+        print(f"{data.folder} has no held-out episode, so this shows one of the others.")
+        usable = data.positions(None, model.predicted)
+    episode = data.episode_of(usable) == data.episode_of(rng.choice(usable))
+    positions = usable[episode][:steps]
+    size = data.recipe.scaled_size(options.scale)
+
+    def real(position: np.ndarray) -> np.ndarray:
+        return pictures.resized(pictures.to_rgb(data.frames(position)[0]), size)
+
+    yield {"real": real(positions[:1]), "dream": real(positions[:1])}
+    predictions = follow(model, data, positions[:1], len(positions), options.latent, rng)
+    for position, prediction in zip(positions[:, None], predictions, strict=True):
+        yield {"real": real(position + 1), "dream": pictures_of(model, prediction.state, size)[0]}
+
+
+def _composed(panels: Panels, axis: int, note: str = "") -> np.ndarray:
+    return pictures.joined([pictures.captioned(x, name + note) for name, x in panels.items()], axis)
+
+
+def _sheet(moments: list[Panels]) -> np.ndarray:
+    shown = spread(np.arange(len(moments)), SHEET_FRAMES)
+    cells = [_composed(moments[step], 0, f" {step}") for step in shown]
+    columns = min(SHEET_COLUMNS, len(cells))
+    cells += [np.full_like(cells[0], pictures.BACKGROUND)] * (-len(cells) % columns)
+    rows = [pictures.joined(cells[at : at + columns], 1) for at in range(0, len(cells), columns)]
+    return pictures.joined(rows, 0)
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = tyro.cli(Render, args=arguments, prog="eendream render")
+    kind = options.out.suffix.lower()
+    if kind not in (".gif", ".mp4", ".png"):
+        raise InputError(f"Cannot write {options.out}: its name must end in .gif, .mp4 or .png.")
+    default_steps = SHEET_FRAMES - 1 if kind == ".png" else 300
+    steps = default_steps if options.steps is None else options.steps
+    require_range("steps", steps, 1, 100_000 if kind == ".mp4" else pictures.LONGEST_GIF)
+    require_range("scale", options.scale, 1, 8)
+    require_seed(options.seed)
+    if not options.overwrite:
+        storage.require_new(options.out)
+    if options.data is None:
+        moments = _played(options, steps)
+    else:
+        moments = _replayed(options, Episodes(options.data), steps)
+    first = next(moments)  # bad input shows here, before the progress bar
+    shown = itertools.chain([first], tqdm(moments, "render", steps, leave=False))
+    if kind == ".png":
+        pictures.write_picture(options.out, _sheet(list(shown)))
+    else:
+        with pictures.film(options.out, RENDER_FPS) as append:
+            for panels in shown:
+                append(_composed(panels, 1))
+    print(f"Wrote {options.out}")
+
+
+if __name__ == "__main__":
+    sys.exit(run(main, sys.argv[1:]))

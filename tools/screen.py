@@ -1,0 +1,100 @@
+"""Drawing a session in a pygame window."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pygame
+
+from eendream.crane.model import CraneModel
+from eendream.een.sketch import MARK_SIZE
+from eendream.een.tiled import TiledEEN
+from eendream.pictures import BACKGROUND, plane
+from eendream.tools.session import Session
+
+PANEL_HEIGHT, SIDE_WIDTH, MARGIN, LINE = 336, 300, 12, 22
+FOOTER_LINES = 3
+TEXT, FAINT, ACCENT = (235, 235, 240), (90, 96, 115), (255, 170, 60)
+MOST_BARS = 32
+
+
+class Screen:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        _, height, width = session.recipe.frame_shape
+        self.zoom = min(PANEL_HEIGHT / height, 2 * PANEL_HEIGHT / width)
+        size = round(width * self.zoom), round(height * self.zoom)
+        count = 1 if session.real_picture() is None else 2
+        lefts = [MARGIN + number * (size[0] + MARGIN) for number in range(count + 1)]
+        self.panels = [pygame.Rect((left, MARGIN + LINE), size) for left in lefts[:-1]]
+        self.side = pygame.Rect(lefts[-1], MARGIN + LINE, SIDE_WIDTH, PANEL_HEIGHT)
+        bottom = self.side.bottom + 2 * MARGIN + FOOTER_LINES * LINE
+        self.surface = pygame.display.set_mode((self.side.right + MARGIN, bottom))
+        pygame.display.set_caption("eendream")
+        pygame.font.init()
+        self.font = pygame.font.Font(None, 22)
+
+    def draw(self, progress: float, footer: Sequence[str]) -> None:
+        session = self.session
+        self.surface.fill(BACKGROUND)
+        self._picture(self.panels[0], "dream", session.dream_picture(progress))
+        if (real := session.real_picture()) is not None:
+            self._picture(self.panels[1], "real", real)
+        pygame.draw.rect(self.surface, FAINT, self.side, 1)
+        if isinstance(session.model, CraneModel):
+            self._path(plane(session.model.path.numpy()))
+        elif isinstance(session.model, TiledEEN):
+            self._marks()
+        else:
+            self._bars()
+        for number, line in enumerate(footer):
+            self._text(line, MARGIN, self.side.bottom + MARGIN + number * LINE)
+        pygame.display.flip()
+
+    def pixels(self) -> np.ndarray:
+        return pygame.surfarray.array3d(self.surface).swapaxes(0, 1)
+
+    def _text(self, text: str, left: int, top: int) -> None:
+        self.surface.blit(self.font.render(text, True, TEXT), (left, top))
+
+    def _picture(self, panel: pygame.Rect, title: str, picture: np.ndarray) -> None:
+        image = pygame.image.frombytes(picture.tobytes(), (picture.shape[1], len(picture)), "RGB")
+        smooth = isinstance(self.session.model, CraneModel)
+        scale = pygame.transform.smoothscale if smooth else pygame.transform.scale
+        self.surface.blit(scale(image, panel.size), panel)
+        self._text(title, panel.left, MARGIN)
+
+    def _path(self, known: np.ndarray) -> None:
+        self._text("learned state space", self.side.left, MARGIN)
+        low, span = known.min(0), np.ptp(known, axis=0).clip(1e-6)
+        inner = self.side.inflate(-2 * MARGIN, -2 * MARGIN)
+
+        def placed(points: np.ndarray) -> list[list[float]]:
+            shares = ((points - low) / span).clip(-0.03, 1.03)
+            return (inner.bottomleft + shares * (inner.width, -inner.height)).tolist()
+
+        for point in placed(np.unique(known, axis=0)[:1000]):
+            self.surface.fill(FAINT, (*point, 2, 2))
+        path = placed(plane(np.array(self.session.path)))
+        pygame.draw.lines(self.surface, ACCENT, False, [path[0], *path], 2)
+        pygame.draw.circle(self.surface, TEXT, path[-1], 5)
+
+    def _marks(self) -> None:
+        self._text("z: marks on the prediction", self.side.left, MARGIN)
+        lines = []
+        for sign, _, row, column in self.session.z.reshape(-1, MARK_SIZE):
+            if sign:
+                lines.append(f"{'brighter' if sign > 0 else 'darker'} at {column:.0f}, {row:.0f}")
+                centre = self.panels[0].topleft + self.zoom * np.array([column + 0.5, row + 0.5])
+                pygame.draw.circle(self.surface, ACCENT, centre.tolist(), 4 * self.zoom, 1)
+        for number, line in enumerate(lines or ["z = 0"]):
+            self._text(line, self.side.left + MARGIN, self.side.top + MARGIN + number * LINE)
+
+    def _bars(self) -> None:
+        self._text("z, from -1 to 1", self.side.left, MARGIN)
+        z = self.session.z[:MOST_BARS]
+        height = self.side.height / len(z)
+        for number, value in enumerate(z):
+            length = float(value) * (self.side.width / 2 - MARGIN)
+            top = self.side.top + (number + 0.25) * height
+            bar = self.side.centerx + min(length, 0), top, max(abs(length), 1), height / 2
+            pygame.draw.rect(self.surface, ACCENT, bar)

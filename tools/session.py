@@ -1,0 +1,118 @@
+"""What the viewer shows: a dream, who drives it, and the real thing where there is one."""
+
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from eendream.agents.agent import Agent
+from eendream.crane.model import CraneModel
+from eendream.envs.crane import CraneEnv
+from eendream.envs.dream import DreamEnv
+from eendream.envs.sources import SOURCES, source_of
+from eendream.errors import InputError, require_range
+from eendream.pictures import to_rgb
+from eendream.recipe import Recipe
+
+PATH_LENGTH = 2000
+DETAIL = 2  # the crane is drawn at this many times its training resolution
+
+
+def parse_actions(text: str, recipe: Recipe) -> list[int]:
+    """Letters from a, digits from 0, or the actions' names between commas or spaces."""
+    names = [name.lower() for name in recipe.actions]
+    symbols = {chr(ord("a") + number): number for number in range(len(names))}
+    symbols |= {str(number): number for number in range(len(names))}
+    actions = []
+    for word in text.lower().replace(",", " ").split():
+        if word in names:
+            actions.append(names.index(word))
+        elif set(word) <= set(symbols):
+            actions += [symbols[symbol] for symbol in word]
+        else:
+            legend = ", ".join(f"{chr(ord('a') + n)} or {n} for {x}" for n, x in enumerate(names))
+            raise InputError(f"Unknown action in '{word}'. Use names, or {legend}.")
+    return actions
+
+
+class Session:
+    def __init__(
+        self,
+        model: str,
+        *,
+        latent: str = "sampled",
+        script: str = "",
+        data: Path | None = None,
+        episode: int = 0,
+        seed: int = 0,
+    ) -> None:
+        self.env = DreamEnv(model=model, latent=latent, data=data)
+        self.model, self.recipe = self.env.dreams.model, self.env.recipe
+        self.source = source_of(self.recipe)
+        self.data, self.episode = self.env.dreams.data, episode
+        self.script: Sequence[int] = parse_actions(script, self.recipe)
+        self.first_frame = 0
+        if self.data is not None:
+            if script:
+                raise InputError("Give --actions or --data, not both.")
+            starts = self.env.dreams.data_starts
+            require_range("episode", episode, 0, len(starts) - 1)
+            self.first_frame = starts[episode]
+            stop = self.data.stops[self.data.episode_of(starts)[episode]]
+            self.script = self.data.rows["action"][self.first_frame + 1 : stop].tolist()
+        # A game's twin would part from its dream at the first chance event. The crane has none.
+        self.real = CraneEnv() if self.source is SOURCES["crane"] and data is None else None
+        self.agent: Agent | None = None
+        self.agent_plays = False
+        self.rng = np.random.default_rng(seed)
+        self.reset(seed)
+
+    def reset(self, seed: int | None = None) -> None:
+        options = None if self.data is None else {"start": self.episode}
+        self.observation, info = self.env.reset(seed=seed, options=options)
+        if self.real is not None:
+            self.real.reset()
+        self.steps, self.score, self.z = 0, 0.0, np.zeros(self.model.latent_size)
+        self.path = deque([info["state"]] if "state" in info else [], PATH_LENGTH)
+
+    @property
+    def driver(self) -> str:
+        if self.steps < len(self.script) or self.data is not None:
+            return "script"
+        return "agent" if self.agent_plays else "keyboard"
+
+    def step(self, pressed: int | None) -> bool:
+        """Take the driver's action, if it has one. Returns whether it did."""
+        if self.driver == "script":
+            action = self.script[self.steps] if self.steps < len(self.script) else None
+        elif self.agent is not None and self.agent_plays:
+            action = int(self.agent.act(self.observation[None], self.rng)[0])
+        else:
+            action = self.source.idle_action if pressed is None and self.source else pressed
+        if action is None:
+            return False
+        self.observation, reward, terminated, _, info = self.env.step(action)
+        if self.real is not None:
+            self.real.step(action)
+        self.steps, self.score, self.z = self.steps + 1, self.score + reward, info["z"]
+        if "state" in info:
+            self.path.append(info["state"])
+        if terminated and self.driver != "script":
+            self.script = []
+            self.reset()
+        return True
+
+    def dream_picture(self, progress: float) -> np.ndarray:
+        """A continuous model glides: `progress` goes from 0 at its last state to 1 at its new."""
+        if not isinstance(self.model, CraneModel):
+            return self.env.picture()
+        before, after = self.path[max(len(self.path) - 2, 0)], self.path[-1]
+        state = torch.from_numpy(before + min(progress, 1.0) * (after - before))
+        return to_rgb(self.model.draw(state[None], self.recipe.scaled_size(DETAIL)).numpy())[0]
+
+    def real_picture(self) -> np.ndarray | None:
+        if self.data is not None:
+            return to_rgb(self.data.frames(np.array([self.first_frame + self.steps])))[0]
+        return None if self.real is None else self.real.picture()

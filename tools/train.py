@@ -1,0 +1,130 @@
+"""eendream train"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import torch
+import tyro
+
+from eendream.budget import Budget
+from eendream.episodes import Episodes
+from eendream.tools.cli import command_line, run
+
+
+@dataclass(kw_only=True)
+class Training:
+    out: Path
+    """The folder to write. The same command resumes the run there."""
+    seed: int = 0
+
+
+@dataclass(kw_only=True)
+class TimedTraining(Training):
+    minutes: float = 30
+    """The run's whole budget, over all resumes. Raise it to train on."""
+    steps: int | None = None
+    """Stop after this many steps instead, if the minutes last."""
+    device: str = "auto"
+    """auto takes a CUDA GPU where there is one."""
+
+
+@dataclass(kw_only=True)
+class TrainEEN(TimedTraining):
+    """Train an Error-Encoding Network on recorded episodes."""
+
+    data: tyro.conf.Positional[Path]
+    preset: str = "dream"
+    """dream (the shipped recipe) or paper."""
+    batch: int | None = None
+    loss: Literal["l1", "l2"] | None = None
+    predicted: int | None = None
+    """paper: frames in one prediction."""
+    latent_size: int | None = None
+    """paper: the size of z."""
+    features: int | None = None
+    """paper: feature maps in each layer."""
+    joint: bool = False
+    """paper: train z = 0 on, in place of the frozen copy."""
+    actions: bool = False
+    """paper: tell the model the actions."""
+
+    def run(self, command: str) -> None:
+        from eendream.een.presets import find_preset
+        from eendream.een.train import train_een
+
+        names = ("loss", "predicted", "latent_size", "features")
+        changes = {name: getattr(self, name) for name in names}
+        changes |= {"joint": self.joint or None, "actions": self.actions or None}
+        preset = find_preset(self.preset, self.batch, **changes)
+        data, budget = Episodes(self.data), Budget(self.minutes, self.steps)
+        torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
+        train_een(
+            data, self.out, preset, budget, seed=self.seed, device=self.device, command=command
+        )
+
+
+@dataclass(kw_only=True)
+class TrainCrane(Training):
+    """Learn a state from pictures by generative backpropagation, then its transitions."""
+
+    data: tyro.conf.Positional[Path]
+    preset: str = "default"
+    """default or assignment."""
+    dimensions: int = 2
+    """Of the state."""
+    steps: int | None = None
+    """By default the preset's."""
+
+    def run(self, command: str) -> None:
+        from eendream.crane.train import train_crane
+
+        figures = train_crane(
+            Episodes(self.data),
+            self.out,
+            self.preset,
+            dimensions=self.dimensions,
+            steps=self.steps,
+            seed=self.seed,
+            command=command,
+        )
+        for name, decibels in figures.items():
+            print(f"PSNR on the training frames, {name}: {decibels:.1f} dB")
+
+
+@dataclass(kw_only=True)
+class TrainAgent(TimedTraining):
+    """Train Stable-Baselines3's A2C in one of our environments."""
+
+    env_id: tyro.conf.Positional[str]
+    model: str | None = None
+    """The model, for a dream's id."""
+
+    def run(self, command: str) -> None:
+        from eendream.agents.train import train_agent
+
+        train_agent(
+            self.env_id,
+            self.out,
+            Budget(self.minutes, self.steps),
+            model=self.model,
+            seed=self.seed,
+            device=self.device,
+            command=command,
+        )
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = tyro.extras.subcommand_cli_from_dict(
+        {"een": TrainEEN, "crane": TrainCrane, "agent": TrainAgent},
+        args=arguments,
+        prog="eendream train",
+    )
+    options.run(command_line("train", arguments))
+    print(f"Saved in {options.out}")
+
+
+if __name__ == "__main__":
+    sys.exit(run(main, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The crane model, learned by generative backpropagation."""

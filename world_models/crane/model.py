@@ -1,0 +1,174 @@
+"""The crane model: a state that was learned from pictures, and two functions of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eendream.errors import require_range
+from eendream.protocol import Latent, Prediction, State
+from eendream.recipe import Recipe
+
+PIXELS_AT_ONCE = 16_384  # few enough to stay in the cache
+PLACE_FREQUENCY, STATE_FREQUENCY = 12.0, 2.0
+LANDMARKS, SEARCH_PIXELS, SEARCH_STEPS = 1024, 400, 30
+
+
+@dataclass(frozen=True)
+class CraneConfig:
+    backbone: Literal["crane"] = "crane"
+    dimensions: int = 2  # of the state
+    hidden: tuple[int, ...] = (96, 96, 96)  # of the observation function
+    transition_hidden: int = 32
+    plain: bool = False  # the assignment's networks: tanh throughout, and no gate
+
+    def __post_init__(self) -> None:
+        require_range("dimensions", self.dimensions, 1, 64)
+
+
+class ObservationFunction(nn.Module):
+    """From a pixel's place (x, y from 0 to 1) and a state to its colour (from 0 to 1)."""
+
+    def __init__(self, config: CraneConfig, channels: int) -> None:
+        super().__init__()
+        self.plain = config.plain
+        sizes = [2 + config.dimensions, *config.hidden, channels]
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
+
+    def forward(self, places: Tensor, states: Tensor) -> Tensor:
+        first, *middle, last = self.layers
+        if self.plain:
+            values = torch.cat([places, states], dim=-1)
+            for layer in self.layers:
+                values = layer(values).tanh()
+            return values
+        # Waves give sharp edges far sooner than a smooth first layer does.
+        inputs = [PLACE_FREQUENCY * (2 * places - 1), STATE_FREQUENCY * states]
+        values = first(torch.cat(inputs, dim=-1)).sin()
+        for layer in middle:
+            values = F.silu(layer(values))
+        return last(values) + 0.5
+
+
+class TransitionFunction(nn.Module):
+    """From a normalised state and a one-hot action to the change of state.
+
+    Unless plain, the change is each action's usual move plus a correction, and a learned gate
+    says whether it happens. So stopping at an edge does not bend the moves near that edge.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, config: CraneConfig, action_count: int) -> None:
+        super().__init__()
+        self.plain, self.action_count = config.plain, action_count
+        self.register_buffer("mean", torch.zeros(config.dimensions))
+        self.register_buffer("deviation", torch.ones(config.dimensions))
+        inputs, hidden = config.dimensions + action_count, config.transition_hidden
+        self.change = nn.Sequential(
+            nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, config.dimensions)
+        )
+        if not self.plain:
+            self.usual = nn.Parameter(torch.zeros(action_count, config.dimensions))
+            self.gate = nn.Sequential(
+                nn.Linear(config.dimensions, hidden), nn.ReLU(), nn.Linear(hidden, action_count)
+            )
+
+    def parts(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The normalised change, and the log-odds that it happens."""
+        normalised = (states - self.mean) / self.deviation
+        one_hot = F.one_hot(actions, self.action_count).float()
+        change = self.change(torch.cat([normalised, one_hot], dim=1))
+        if self.plain:
+            return change, change.new_ones(len(change))
+        return change + one_hot @ self.usual, (self.gate(normalised) * one_hot).sum(1)
+
+    def forward(self, states: Tensor, actions: Tensor) -> Tensor:
+        change, moves = self.parts(states, actions)
+        return states + self.deviation * change * (moves > 0)[:, None]
+
+
+class CraneModel(nn.Module):
+    """A `WorldModel` without chance: its z is empty, and it gives no reward and no end."""
+
+    history, predicted, latent_size, noise_size, start_count = 1, 1, 0, 0, 1
+    path: Tensor  # V: the state of each training frame, (frames, dimensions)
+    latents: Tensor
+
+    STORED = ("path",)
+
+    def __init__(self, recipe: Recipe, config: CraneConfig) -> None:
+        super().__init__()
+        self.recipe, self.config = recipe, config
+        self.observation = ObservationFunction(config, recipe.frame_shape[0])
+        self.transition = TransitionFunction(config, len(recipe.actions))
+        self.register_buffer("path", torch.zeros(1, config.dimensions), persistent=False)
+        self.register_buffer("latents", torch.zeros(1, 0), persistent=False)
+
+    def places(self, size: tuple[int, int] | None = None) -> Tensor:
+        """Each pixel's (x, y), row by row. In a frame of our own size, x is column / width."""
+        own = self.recipe.frame_shape[1:]
+        ys, xs = (
+            (torch.arange(count, device=self.path.device) + 0.5) / count - 0.5 / own_count
+            for count, own_count in zip(size or own, own, strict=True)
+        )
+        return torch.cartesian_prod(ys, xs).flip(1)
+
+    def colours(self, states: Tensor, places: Tensor) -> Tensor:
+        """(B, C, places)."""
+        pairs = (
+            places.repeat(len(states), 1).split(PIXELS_AT_ONCE),
+            states.repeat_interleave(len(places), dim=0).split(PIXELS_AT_ONCE),
+        )
+        colours = torch.cat([self.observation(*pair) for pair in zip(*pairs, strict=True)])
+        return colours.view(len(states), len(places), -1).transpose(1, 2)
+
+    @torch.no_grad()
+    def draw(self, states: Tensor, size: tuple[int, int] | None = None) -> Tensor:
+        """Pictures of any (height, width), uint8 (B, C, height, width)."""
+        places = self.places(size)
+        groups = states.split(max(PIXELS_AT_ONCE // len(places), 1))
+        pictures = [(255 * self.colours(x, places)).round().clamp(0, 255).byte() for x in groups]
+        return torch.cat(pictures).unflatten(2, size or self.recipe.frame_shape[1:])
+
+    def stored_start(self, indices: Tensor) -> State:
+        return self._showing(self.path[indices])
+
+    def start(self, frames: Tensor, actions: Tensor) -> State:
+        """Infer states by generative backpropagation, from the likest state of the training."""
+        spots, landmarks, looks = self._landmarks
+        wanted = frames[:, -1].flatten(2)[..., spots] / 255
+        nearest = landmarks[torch.cdist(wanted.flatten(1), looks).argmin(1)]
+        shift = torch.zeros_like(nearest, requires_grad=True)
+        optimizer = torch.optim.Adam([shift])
+        for step in range(SEARCH_STEPS):
+            optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / SEARCH_STEPS)
+            with torch.enable_grad():
+                states = nearest + shift * self.transition.deviation
+                error = self.colours(states, self.places()[spots]).clamp(0, 1) - wanted
+                (shift.grad,) = torch.autograd.grad(error.square().sum(), shift)
+            optimizer.step()
+        return self._showing(nearest + shift.detach() * self.transition.deviation)
+
+    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
+        state = self._showing(self.transition(state["state"], actions))
+        nothing = self.path.new_zeros(len(actions))
+        z = self.latents.expand(len(actions), 0)
+        return Prediction(state, state["frames"], nothing, nothing.bool(), z)
+
+    def _showing(self, states: Tensor) -> State:
+        return {"state": states, "frames": self.draw(states)[:, None]}
+
+    @cached_property
+    def _landmarks(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The pixels that tell most about the state, some known states, and their colours there."""
+        known = self.path.unique(dim=0)
+        known = known[:: -(-len(known) // LANDMARKS)]
+        looks = self.draw(known).flatten(2) / 255
+        spots = looks.var(0, correction=0).sum(0).argsort(descending=True)[: 3 * SEARCH_PIXELS : 3]
+        return spots, known, looks[..., spots].flatten(1)

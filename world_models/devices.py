@@ -1,0 +1,25 @@
+"""Choosing where torch runs, and keeping its global state out of our results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from eendream.errors import InputError
+
+
+def pick_device(name: str | torch.device = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"Device '{name}' is not available here. Try 'auto' or 'cpu'.") from error
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Layers draw their first weights from torch's global RNG. Seed it, then put it back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,1 @@
+"""Error-Encoding Networks: the models and their training."""

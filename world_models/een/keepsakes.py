@@ -1,0 +1,39 @@
+"""What a trained EEN keeps of its data, so that it runs without it: latents and start states."""
+
+import math
+
+import numpy as np
+import torch
+
+from eendream.een.base import EEN
+from eendream.episodes import Episodes, spread
+from eendream.metrics import batches
+from eendream.replay import on_device
+from eendream.unroll import follow
+
+START_BYTES = 2 * 2**20
+FEWEST_STARTS = 32
+
+
+def store_latents(model: EEN, data: Episodes, count: int) -> None:
+    positions = spread(data.positions("train", model.predicted), count)
+    rng = np.random.default_rng(0)
+    steps = (follow(model, data, at, 1, "encoded", rng) for at in batches(data, positions, None))
+    model.latents = torch.cat([next(step).z for step in steps])
+
+
+def store_starts(model: EEN, data: Episodes) -> None:
+    """Dreams start as episodes do. With few episodes, states from their middles are added."""
+    usable = data.positions("train")
+    positions = np.intersect1d(data.starts, usable)
+    positions = spread(positions, max(START_BYTES // math.prod(data.recipe.frame_shape), 1))
+    if len(positions) < FEWEST_STARTS:
+        positions = np.union1d(positions, spread(usable, FEWEST_STARTS - len(positions)))
+    past = data.past(positions, model.history)
+    # The first frame of an episode fills a whole history, so most frames here are repeats.
+    numbers: dict[bytes, int] = {}
+    frames = past.frames.reshape(-1, *data.recipe.frame_shape)
+    indices = np.array([numbers.setdefault(frame.tobytes(), len(numbers)) for frame in frames])
+    model.start_frames = on_device(model, frames[np.unique(indices, return_index=True)[1]])
+    model.start_indices = on_device(model, indices.reshape(len(positions), -1))
+    model.start_actions = on_device(model, past.actions)

@@ -1,0 +1,137 @@
+"""A prediction for the tiles that may change, and the marks that encode its error.
+
+A mark is (sign, channel, row, column): here the true frame is much brighter (1) or darker (-1)
+than predicted. The tile model's z is a short list of marks, filled up with zeros.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from eendream.een.base import Loss, pixel_loss
+from eendream.een.grid import Grid
+
+# What is predicted of every value: the log-odds that it is painted anew; its level if it is; if
+# not, the log-odds that it is cleared to the background and not kept; and the log-odds of a
+# darker or brighter mark on it against no further mark.
+PAINT, LEVEL, CLEAR, DARKER, BRIGHTER = range(5)
+MAPS = 5
+MARK_SIZE = 4
+
+LEVEL_UNIT = 128.0  # grey levels in one unit of the networks' inputs and outputs
+LOSS_UNIT = 16.0  # an error of this many grey levels costs as much as one nat
+TOLERANCE = 4  # a smaller difference is no change
+MARK_THRESHOLD = 48  # a smaller error gets no mark
+# Sampling ignores the prior's tails, where its own mistakes lie: a mark that is less likely than
+# DOUBT never comes, one that is likelier than 1 - DOUBT always does.
+DOUBT = 0.25
+RAREST_PLACE = 0.05  # as a share of the likeliest place's odds
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """N tiles from a batch of frames."""
+
+    grid: Grid
+    batch: int
+    frames: Tensor  # (N,), which frame of the batch
+    tiles: Tensor  # (N,), which tile of that frame
+    before: Tensor  # (N, values), the tile in the last frame
+    background: Tensor  # (N, values), the tile as it usually looks
+    maps: Tensor  # (N, MAPS, values)
+    keys: Tensor  # (N, K), what marks anywhere in the frame can act on
+
+    def of_frames(self, wanted: Tensor) -> "Sketch":
+        rows = wanted[self.frames].nonzero()[:, 0]
+        names = ("frames", "tiles", "before", "background", "maps", "keys")
+        kept = {name: getattr(self, name).index_select(0, rows) for name in names}
+        return replace(self, **kept)
+
+    def pick(self, tiled: Tensor) -> Tensor:
+        """Our N tiles out of all of them, (batch, tiles, ...)."""
+        return tiled[self.frames, self.tiles]
+
+    def row_numbers(self) -> Tensor:
+        """Where each tile is among our N, or N if it is not: (batch, tiles)."""
+        count = len(self.tiles)
+        numbers = self.tiles.new_full((self.batch, self.grid.tiles), count)
+        numbers[self.frames, self.tiles] = torch.arange(count, device=numbers.device)
+        return numbers
+
+    def picture(self) -> Tensor:
+        """The predicted tiles, (N, values). What is not painted is copied exactly."""
+        maps = self.maps.detach()
+        level = (LEVEL_UNIT * maps[:, LEVEL]).round().clamp(0, 255)
+        return torch.where(maps[:, PAINT] > 0, level, self.unpainted())
+
+    def unpainted(self) -> Tensor:
+        return torch.where(self.maps[:, CLEAR] > 0, self.background, self.before)
+
+    def picture_loss(self, truth: Tensor, loss: Loss) -> Tensor:
+        """One loss a frame, (batch,)."""
+        keeps = (truth - self.before).abs() <= TOLERANCE
+        clears = (truth - self.background).abs() <= TOLERANCE
+        paints = ~(keeps | clears)
+        paint, level, clear = self.maps[:, :DARKER].unbind(1)
+        error = LEVEL_UNIT * level - truth
+        # Beyond black or white is as good as black or white.
+        beyond = (truth == 0) & (error < 0) | (truth == 255) & (error > 0)
+        losses = (
+            F.softplus(torch.where(paints, -paint, paint))
+            # Where either will do there is no loss, so empty space learns to clear any speck.
+            + F.softplus(torch.where(clears, -clear, clear)) * (keeps ^ clears)
+            + pixel_loss(error / LOSS_UNIT, loss) * (paints & ~beyond)
+        ).sum(1)
+        return self._by_frame(losses).sum(1)
+
+    def encode(self, truth: Tensor) -> Tensor:
+        """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
+        residual = truth - self.picture()
+        error, choice = torch.cat([-residual, residual], dim=1).max(1)
+        largest, tiles = self._by_frame(error).max(1)
+        choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
+        return self._marks(largest > MARK_THRESHOLD, tiles, choices)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        """Draw each frame's next mark from the prior, with uniform noise (batch, 3)."""
+        odds = self._odds()
+        total = self._by_frame(odds.sum(1)).sum(1)
+        marked = total / (1 + total) > DOUBT + (1 - 2 * DOUBT) * noise[:, 0]
+        likeliest = self._by_frame(odds.amax(1)).amax(1)
+        odds = odds * (odds >= RAREST_PLACE * likeliest[self.frames, None])
+        tiles = _draw(self._by_frame(odds.sum(1)), noise[:, 1])
+        choices = self._by_frame(_draw(odds, noise[self.frames, 2]))
+        return self._marks(marked, tiles, choices.gather(1, tiles[:, None])[:, 0])
+
+    def prior_loss(self, marks: Tensor) -> Tensor:
+        """The negative log-likelihood of the marks, and of their absence."""
+        frames = marks[:, 0].nonzero()[:, 0]
+        sign, *pixel = marks[frames].unbind(1)
+        tiles, places = self.grid.locate(*pixel)
+        rows = self.row_numbers()[frames, tiles]
+        chosen = self._log_odds()[rows, (sign > 0) * self.grid.values + places]
+        total = self._by_frame(self._odds().sum(1)).sum(1)
+        return (total.log1p().sum() - chosen.sum()) / self.batch
+
+    def _log_odds(self) -> Tensor:
+        return self.maps[:, DARKER:].flatten(1).clamp(-30, 30)
+
+    def _odds(self) -> Tensor:
+        return self._log_odds().exp()
+
+    def _by_frame(self, values: Tensor) -> Tensor:
+        empty = values.new_zeros(self.batch, self.grid.tiles)
+        return empty.index_put((self.frames, self.tiles), values)
+
+    def _marks(self, marked: Tensor, tiles: Tensor, choices: Tensor) -> Tensor:
+        sign = 2 * (choices // self.grid.values) - 1
+        pixel = self.grid.pixel(tiles, choices % self.grid.values)
+        return torch.stack([sign, *pixel], dim=1) * marked[:, None]
+
+
+def _draw(weights: Tensor, noise: Tensor) -> Tensor:
+    """One index a row, in proportion to the weights."""
+    sums = weights.cumsum(1)
+    return (sums < (1 - noise[:, None]) * sums[:, -1:]).sum(1)

@@ -1,0 +1,94 @@
+"""Training batches that follow episodes, dwell on hard frames and feed on the model's own."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from eendream.een.base import EEN, Lesson, Truth
+from eendream.episodes import Episodes
+from eendream.protocol import State
+from eendream.replay import on_device, real_state, real_truth
+
+CANDIDATES = 64  # positions looked at for each one that is picked by difficulty
+DRILL_LENGTH = 1.5
+DUST_CHANCE, DUST_PIXELS = 0.5, 3
+
+
+class Streams(nn.Module):
+    """Each stream starts at a real state, follows its episode for a while, and jumps elsewhere.
+
+    Half of them roam for about `length` steps. They go on from the model's reconstructions, which
+    encoded z keeps close to the recording, so the model meets its own faults with valid targets.
+    The others drill: they jump to real frames that had a high loss.
+    With `length` 1, every sample is simply a uniform draw, as in the paper.
+    A module, so that a checkpoint holds the streams too.
+    """
+
+    positions: Tensor
+    difficulty: Tensor  # the last loss at each position, over the mean of its batch
+
+    def __init__(self, model: EEN, data: Episodes, batch: int, length: int) -> None:
+        super().__init__()
+        self.data, self.plain = data, length == 1
+        self.roaming = batch if self.plain else batch // 2
+        self.lengths = np.where(np.arange(batch) < self.roaming, length, DRILL_LENGTH)
+        self.choices = data.positions("train", model.predicted)
+        self.register_buffer("positions", torch.full((batch,), -1))
+        self.register_buffer("difficulty", torch.ones(len(data.rows), dtype=torch.float16))
+        example = real_state(model, data, self.choices[:1].repeat(batch))
+        self.names = list(example)
+        for name, value in example.items():
+            self.register_buffer(name, value)
+
+    def draw(self, model: EEN, rng: np.random.Generator) -> tuple[State, Truth]:
+        positions, data = self.positions.numpy(), self.data
+        episodes = data.episode_of(positions)
+        jumps = (positions < 0) | (rng.random(len(positions)) < 1 / self.lengths)
+        # A stream that runs out wraps round to its episode's start, or starts would be rare.
+        wraps = ~jumps & (positions + model.predicted >= data.stops[episodes])
+        positions[wraps] = data.starts[episodes[wraps]]
+        positions[jumps] = self._landings(np.flatnonzero(jumps), rng)
+        fresh = np.flatnonzero(jumps | wraps)
+        if len(fresh):
+            state = real_state(model, data, positions[fresh])
+            if not self.plain:
+                dusty = (fresh < self.roaming) & (rng.random(len(fresh)) < DUST_CHANCE)
+                _add_dust(model, state["frames"], np.flatnonzero(dusty), rng)
+            for name, value in state.items():
+                getattr(self, name)[fresh] = value
+        return self._state(), real_truth(model, data, positions)
+
+    def advance(self, model: EEN, truth: Truth, lesson: Lesson, self_fed: float) -> None:
+        """Step on. The share `self_fed` of roaming streams takes its own frame for the real one."""
+        losses = lesson.difficulty.cpu()
+        self.difficulty[self.positions] = (losses / losses.mean().clamp(min=1e-12)).half()
+        count = int(self_fed * self.roaming)
+        frames = torch.cat([lesson.frame[:count], truth.frames[count:, 0]])
+        for name, value in model.advance(self._state(), truth.actions, frames).items():
+            setattr(self, name, value)
+        self.positions += 1
+
+    def _state(self) -> State:
+        return {name: getattr(self, name) for name in self.names}
+
+    def _landings(self, streams: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        candidates = rng.choice(self.choices, (len(streams), CANDIDATES))
+        weights = np.square(self.difficulty.numpy()[candidates].astype(np.float32).clip(0.01, 8))
+        picks = (weights / rng.exponential(size=weights.shape)).argmax(1)
+        hard = candidates[np.arange(len(streams)), picks]
+        # Roaming streams land a little early, and so reach the hard frame on their own frames.
+        early = hard - rng.integers(4, size=len(streams))
+        early = np.maximum(early, self.data.starts[self.data.episode_of(hard)])
+        roaming = np.where(self.plain | (rng.random(len(streams)) < 0.4), candidates[:, 0], early)
+        return np.where(streams < self.roaming, roaming, hard)
+
+
+def _add_dust(model: EEN, frames: Tensor, which: np.ndarray, rng: np.random.Generator) -> None:
+    """Spoil a few pixels of whole contexts. A long dream must wipe away such leftovers."""
+    height, width = frames.shape[-2:]
+    shape = (len(which), DUST_PIXELS)
+    rows = rng.integers(height, size=(len(which), 1)) + rng.integers(2, size=shape)
+    columns = rng.integers(width, size=(len(which), 1)) + rng.integers(2, size=shape)
+    spots = which[:, None], slice(None), slice(None), rows % height, columns % width
+    shifts = on_device(model, rng.choice([-1, 1], shape) * (16 + rng.exponential(24, shape)))
+    frames[spots] = (frames[spots] + shifts[..., None, None]).abs().clamp(max=255).byte()

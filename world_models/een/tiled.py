@@ -1,0 +1,153 @@
+"""The tile model: an EEN whose z marks where its deterministic prediction goes wrong."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eendream.een.base import EEN, Lesson, Loss, OutcomeHead, Truth
+from eendream.een.corrector import Corrector, settled
+from eendream.een.grid import Grid
+from eendream.een.layers import frame_max
+from eendream.een.predictor import KEY_WIDTH, SUMMARY_WIDTH, Forecast, Predictor
+from eendream.een.sketch import LEVEL_UNIT, MARK_SIZE, TOLERANCE, Sketch
+from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
+from eendream.recipe import Recipe
+
+GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 20.0  # against a loss over many pixels
+TRAIL_FADE = 16  # so a trail is gone after 16 steps
+FAINT = 16  # a smaller difference leaves no trail, and is not worth mending
+
+
+@dataclass(frozen=True)
+class TiledConfig:
+    backbone: Literal["tiled"] = "tiled"
+    loss: Loss = "l1"
+    tile: int = 6  # pixels a side
+    reach: int = 2  # a tile sees this many tiles in each direction
+    embedding: int = 48
+    width: int = 256
+    depth: int = 3
+    marks: int = 4  # the most in one z
+    radius: int = 10  # of the patch that a mark redraws
+
+
+class TiledEEN(EEN):
+    """Besides frames and actions, its state has a trail: how lately each pixel changed."""
+
+    def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
+        super().__init__(recipe)
+        self.config = config
+        self.history, self.predicted = max(recipe.context, 256 // TRAIL_FADE + 1), 1
+        self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
+        self.grid = Grid(recipe.frame_shape, config.tile)
+        self.predictor = Predictor(
+            recipe, self.grid, config.embedding, config.reach, config.width, config.depth
+        )
+        self.corrector = Corrector(self.grid, config.radius, config.width)
+        self.witness = nn.Linear(KEY_WIDTH + self.grid.values, KEY_WIDTH)
+        self.outcome = OutcomeHead(KEY_WIDTH + SUMMARY_WIDTH, rewards)
+
+    def prepare(self, frames: Tensor) -> None:
+        self.predictor.background[:] = self.grid.cut(frames).median(0).values
+
+    def start(self, frames: Tensor, actions: Tensor) -> State:
+        trail = torch.zeros_like(frames[:, 0])
+        for step in range(1, frames.shape[1]):
+            trail = _faded(trail, frames[:, step - 1], frames[:, step])
+        return super().start(frames, actions) | {"trail": trail}
+
+    def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
+        trail = _faded(state["trail"], state["frames"][:, -1], frame)
+        return super().advance(state, actions, frame) | {"trail": trail}
+
+    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
+        forecast = self.predictor(state, actions)
+        tiles = forecast.last_tiles.clone()
+        z = torch.zeros(len(actions), self.config.marks, MARK_SIZE, device=actions.device)
+        for number, (sketch, marks) in enumerate(self._revisions(forecast, state, latent)):
+            tiles[sketch.frames, sketch.tiles] = sketch.picture().byte()
+            if marks is not None:
+                z[:, number] = marks
+        frame = self.grid.join(tiles)
+        rewards, terminated = self.outcome(self._outcome_features(forecast, tiles))
+        state = self.advance(state, actions, frame)
+        return Prediction(state, frame[:, None], rewards, terminated, z.flatten(1))
+
+    def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
+        images = torch.stack([truth.frames[:, 0], truth.last, state["frames"][:, -1]], dim=1)
+        true_tiles, real_tiles, tiles = self.grid.cut(images.flatten(1, 2)).chunk(3, dim=2)
+        # Faint faults in our own last frame need no work, where nothing really moves.
+        difference = _difference(true_tiles, tiles)
+        moved = _difference(true_tiles, real_tiles)
+        changed = (difference.amax(2) > FAINT) | (moved.amax(2) > TOLERANCE)
+        # A young gate lets most tiles through, which would waste the first minutes.
+        forecast = self.predictor(state, truth.actions, 3 * int(changed.sum()) + 2 * len(tiles))
+        gate = F.binary_cross_entropy_with_logits(forecast.gate_logits, changed.float())
+        tiles = tiles.clone()
+        pictures, prior, marked = [], gate.new_zeros(()), 0
+        for sketch, marks in self._revisions(forecast, state, Encoded(truth.frames)):
+            true = sketch.pick(true_tiles).float()
+            faint = (sketch.pick(moved) == 0) & (sketch.pick(difference) <= FAINT)
+            target = torch.where(faint & (true != sketch.background), sketch.before, true)
+            pictures.append(sketch.picture_loss(target, self.config.loss))
+            tiles[sketch.frames, sketch.tiles] = sketch.picture().byte()
+            if marks is None or not conditional:
+                break
+            prior = prior + sketch.prior_loss(marks)
+            marked += int(marks[:, 0].count_nonzero())
+        outcome = OUTCOME_WEIGHT * self.outcome.loss(self._outcome_features(forecast, tiles), truth)
+        losses = {
+            "gate": GATE_WEIGHT * self.grid.tiles * gate,
+            "deterministic": pictures[0].mean(),
+            "conditional": torch.stack(pictures)[1:].sum(0).mean(),
+            "prior": PRIOR_WEIGHT * prior,
+            "outcome": outcome.mean(),
+        }
+        counts = {"marks": marked / len(tiles), "tiles": len(forecast.sketch.tiles) / len(tiles)}
+        return Lesson(losses, counts, self.grid.join(tiles), (pictures[0] + outcome).detach())
+
+    def _revisions(
+        self, forecast: Forecast, state: State, latent: Latent
+    ) -> Iterator[tuple[Sketch, Tensor | None]]:
+        """Each version of the prediction, with the marks that lead on from it.
+
+        A version holds only the frames that were marked, so calm frames cost one pass.
+        """
+        sketch = forecast.sketch
+        recent = state["frames"][:, [-min(2, self.recipe.context), -1]]
+        true_tiles = self.grid.cut(latent.truth[:, 0]) if isinstance(latent, Encoded) else None
+        for number in range(self.config.marks):
+            match latent:
+                case Given(z):
+                    marks = z.view(len(z), -1, MARK_SIZE)[:, number].long()
+                case Sampled(noise):
+                    marks = sketch.sample(noise.view(len(noise), -1, 3)[:, number])
+                case _:
+                    assert true_tiles is not None
+                    marks = sketch.encode(sketch.pick(true_tiles))
+            yield sketch, marks
+            if not marks.any():
+                return
+            sketch = sketch.of_frames(marks[:, 0] != 0)
+            sketch = self.corrector(settled(sketch) if number == 0 else sketch, marks, recent)
+        yield sketch, None
+
+    def _outcome_features(self, forecast: Forecast, tiles: Tensor) -> Tensor:
+        """Reward and end are read from the frame as drawn, so that they agree with it."""
+        sketch = forecast.sketch
+        change = 4 * (sketch.pick(tiles) - sketch.before) / LEVEL_UNIT
+        evidence = self.witness(torch.cat([sketch.keys, change], dim=1))
+        return torch.cat([frame_max(evidence, sketch.frames, sketch.batch), forecast.summary], 1)
+
+
+def _difference(one: Tensor, other: Tensor) -> Tensor:
+    return torch.maximum(one, other) - torch.minimum(one, other)  # uint8 has no negatives
+
+
+def _faded(trail: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    moved = _difference(before, after).clamp(FAINT, FAINT + 1) - FAINT  # 0 or 1
+    return torch.maximum(trail.clamp(min=TRAIL_FADE) - TRAIL_FADE, 255 * moved)

@@ -1,0 +1,71 @@
+"""Frames as pictures for people."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import imageio.v2 as imageio
+import imageio.v3 as iio
+import numpy as np
+from PIL import Image, ImageDraw
+
+from eendream import storage
+
+BACKGROUND = (32, 36, 48)
+CAPTION_HEIGHT, GAP = 20, 4
+LONGEST_GIF = 3000  # pictures; a GIF is built in memory
+
+
+def to_rgb(frames: np.ndarray) -> np.ndarray:
+    """Grey or colour frames (..., C, H, W) as new RGB arrays (..., H, W, 3)."""
+    pixels = np.moveaxis(frames, -3, -1)
+    return np.broadcast_to(pixels, (*pixels.shape[:-1], 3)).copy()
+
+
+def plane(states: np.ndarray) -> np.ndarray:
+    """States (N, dimensions) as points (N, 2), from their first two dimensions."""
+    return np.pad(states, ((0, 0), (0, 1)))[:, :2]
+
+
+def resized(picture: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    """To (height, width), keeping pixels as blocks."""
+    if size is None:
+        return picture
+    return np.array(Image.fromarray(picture).resize(size[::-1], Image.Resampling.NEAREST))
+
+
+def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
+    band = Image.new("RGB", (picture.shape[1], CAPTION_HEIGHT), BACKGROUND)
+    ImageDraw.Draw(band).text((4, 2), caption, "white", font_size=14)
+    return np.vstack([np.asarray(band), picture])
+
+
+def joined(pictures: Sequence[np.ndarray], axis: int) -> np.ndarray:
+    """Equally large pictures in a column (axis 0) or a row (axis 1), with gaps between."""
+    shape = list(pictures[0].shape)
+    shape[axis] = GAP
+    gap = np.full(shape, BACKGROUND, np.uint8)
+    return np.concatenate([part for picture in pictures for part in (gap, picture)][1:], axis)
+
+
+def write_picture(path: Path, picture: np.ndarray) -> None:
+    with storage.writing(path) as temporary:
+        iio.imwrite(temporary, picture, extension=".png")
+
+
+@contextmanager
+def film(path: Path, fps: int) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that appends a picture to a looping GIF or an MP4, by the name's ending."""
+    with storage.writing(path) as temporary:
+        if path.suffix.lower() == ".gif":
+            images: list[Image.Image] = []
+            yield lambda picture: images.append(Image.fromarray(picture).quantize())
+            images[0].save(
+                temporary, save_all=True, append_images=images[1:], duration=1000 / fps, loop=0
+            )
+            return
+        # imageio would stretch to multiples of 16; H.264 needs only even sizes.
+        with imageio.get_writer(temporary.absolute(), fps=fps, macro_block_size=1) as writer:
+            yield lambda x: writer.append_data(
+                np.pad(x, ((0, x.shape[0] % 2), (0, x.shape[1] % 2), (0, 0)))
+            )
