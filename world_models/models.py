@@ -33,7 +33,10 @@ def build_model(config: dict[str, Any], seed: int = 0) -> Any:
 
 
 def save_weights(model: EEN | CraneModel, folder: Path, notes: dict[str, Any]) -> None:
-    tensors = model.state_dict() | {name: getattr(model, name) for name in model.STORED}
+    tensors = model.state_dict()
+    if isinstance(model, TiledEEN):  # it is large, and has no tiny statistics that would be lost
+        tensors = {name: tensor.half() for name, tensor in tensors.items()}
+    tensors |= {name: getattr(model, name) for name in model.STORED}
     storage.write_tensors(folder / storage.WEIGHTS, tensors, notes)
 
 

@@ -33,8 +33,14 @@ def fit_transition(transition: TransitionFunction, states: Tensor, moves: np.nda
         error = F.binary_cross_entropy_with_logits(logits, moved.float())
         return error + GATE_DECAY * _size(transition.gate)
 
-    for loss in [change_loss] if transition.plain else [change_loss, gate_loss]:
-        _minimise(transition, loss)
+    if not transition.plain:
+        with torch.no_grad():
+            for weights in transition.change[-1].parameters():
+                weights.zero_()
+            for action in actions[moved].unique():
+                transition.usual[action] = changes[moved & (actions == action)].mean(0)
+        _minimise(transition, gate_loss)
+    _minimise(transition, change_loss)
 
 
 def _size(module: torch.nn.Module) -> Tensor:

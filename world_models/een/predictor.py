@@ -17,6 +17,7 @@ from eendream.recipe import Recipe
 GATE_WIDTH = 16
 SUMMARY_WIDTH = 96
 KEY_WIDTH = 64
+PROFILE_UNIT = 64
 GATE_THRESHOLD = math.log(0.02)  # tiles with lower odds of changing are copied
 
 
@@ -40,7 +41,8 @@ class Gate(nn.Module):
         self.actions = ActionEmbedding(recipe, GATE_WIDTH + SUMMARY_WIDTH)
         self.layout = nn.Linear(grid.tiles * GATE_WIDTH, SUMMARY_WIDTH)
         self.presence = nn.Linear(embedding + GATE_WIDTH, SUMMARY_WIDTH)
-        self.mix = GatedBlock(SUMMARY_WIDTH)
+        self.profile = nn.Linear(grid.channels * (grid.height + grid.width), SUMMARY_WIDTH)
+        self.mix = nn.Sequential(GatedBlock(SUMMARY_WIDTH), GatedBlock(SUMMARY_WIDTH))
         self.norm = nn.LayerNorm(SUMMARY_WIDTH)
         self.near = zero_linear(GATE_WIDTH, 1)
         self.far = zero_linear(SUMMARY_WIDTH, grid.tiles)
@@ -52,7 +54,9 @@ class Gate(nn.Module):
         features = F.relu(self.second(image)).permute(0, 2, 3, 1).flatten(1, 2)
         strongest = torch.cat([embedded.max(1).values, features.max(1).values], dim=1)
         summary = overall + self.layout(features.flatten(1)) + self.presence(strongest)
-        summary = self.norm(self.mix(summary))
+        # When did each row and each column last change? That times what has left the picture.
+        profile = torch.cat([state["trail"].amax(2), state["trail"].amax(3)], dim=2).flatten(1)
+        summary = self.norm(self.mix(summary + self.profile(profile / PROFILE_UNIT)))
         return self.near(features)[..., 0] + self.far(summary) + GATE_THRESHOLD - 1, summary
 
 

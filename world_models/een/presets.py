@@ -24,7 +24,7 @@ class Preset:
 
 PRESETS = {
     "dream": Preset(
-        TiledConfig(), "muon", rate=4e-3, batch=192, stage_one=0.2, stream_length=16, decay=0.7
+        TiledConfig(), "muon", rate=7e-3, batch=160, stage_one=0.1, stream_length=10, decay=0.75
     ),
     "paper": Preset(
         ConvConfig(), "adam", rate=5e-4, batch=64, stage_one=0.5, stream_length=1, decay=0.0

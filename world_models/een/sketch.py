@@ -88,8 +88,12 @@ class Sketch:
 
     def encode(self, truth: Tensor) -> Tensor:
         """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
-        residual = truth - self.picture()
-        error, choice = torch.cat([-residual, residual], dim=1).max(1)
+        paint, level, _ = self.maps[:, :DARKER].detach().unbind(1)
+        mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), paint.sigmoid())
+        # On a toss-up the picture is right by luck at best. Its mean is wrong for either outcome,
+        # so the prior learns that a mark must come.
+        low, high = torch.stack([self.picture(), mean]).aminmax(dim=0)
+        error, choice = torch.cat([high - truth, truth - low], dim=1).max(1)
         largest, tiles = self._by_frame(error).max(1)
         choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
         return self._marks(largest > MARK_THRESHOLD, tiles, choices)

@@ -29,7 +29,7 @@ class TiledConfig:
     tile: int = 6  # pixels a side
     reach: int = 2  # a tile sees this many tiles in each direction
     embedding: int = 48
-    width: int = 256
+    width: int = 224
     depth: int = 3
     marks: int = 4  # the most in one z
     radius: int = 10  # of the patch that a mark redraws

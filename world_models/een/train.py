@@ -26,7 +26,7 @@ MOST_REWARD_VALUES = 32
 WARM_UP_STEPS = 30
 STEPS_BETWEEN_LOGS = 20
 SECONDS_BETWEEN_SAVES = 60
-VALIDATIONS = 10
+SELF_FEEDING_STEPS = 400  # the earliest step at which it begins
 CONTEST = 0.75  # from this share of the budget on, new weights must beat the stored ones
 
 
@@ -91,6 +91,7 @@ class Run:
         # Validation takes a few percent of the budget, whatever its size.
         wanted = 256 * budget.minutes if budget.steps is None else budget.steps * preset.batch / 100
         self.samples = int(np.clip(wanted, 64, 16_384))
+        self.validations = int(np.clip(wanted / 1000, 1, 10))
 
     def restore(self) -> None:
         notes = checkpoint.restore(self.out, self.saved, self.optimizer, self.budget)
@@ -99,14 +100,14 @@ class Run:
     def train(self, curves: SummaryWriter) -> None:
         budget, saved_at = self.budget, self.budget.seconds_done
         while budget.running:
-            period = int(VALIDATIONS * budget.fraction)
+            period = int(self.validations * budget.fraction)
             figures = self._learn()
             budget.advance()
             if budget.steps_done % STEPS_BETWEEN_LOGS == 1:
                 budget.show(stage=1 + self.progress.conditional, loss=figures["deterministic"])
                 for name, value in figures.items():
                     curves.add_scalar(f"train/{name}", value, budget.steps_done)
-            due = int(VALIDATIONS * budget.fraction) > period or budget.spent
+            due = int(self.validations * budget.fraction) > period or budget.spent
             if due or (budget.interrupted and not (self.out / storage.WEIGHTS).exists()):
                 self._validate_and_store(curves)
             elif budget.interrupted or budget.seconds_done > saved_at + SECONDS_BETWEEN_SAVES:
@@ -133,8 +134,8 @@ class Run:
             raise InputError(f"Training diverged at step {step}. {self.out} keeps its last save.")
         self.optimizer.step()
         # A young model's frames are too poor to learn from, so self-feeding fades in.
-        self_fed = np.clip(fraction / preset.stage_one - 1.5, 0, 1) * (preset.stream_length > 1)
-        self.streams.advance(model, truth, lesson, float(self_fed))
+        ripeness = min(fraction / preset.stage_one - 1.5, step / SELF_FEEDING_STEPS - 1)
+        self.streams.advance(model, truth, lesson, min(max(ripeness, 0), 1))
         losses = {name: loss.item() for name, loss in lesson.losses.items()}
         return losses | lesson.counts | {"rate": rate}
 

@@ -1,0 +1,112 @@
+import base64
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import A2C
+
+from eendream import InputError, storage
+from eendream.agents.agent import load_agent
+from eendream.agents.train import train_agent
+from eendream.budget import Budget
+from eendream.envs.base import FrameEnv
+from eendream.envs.sources import SOURCES
+from eendream.recipe import Recipe
+
+REAL, BREAKOUT = "EENReal-Breakout-v0", SOURCES["breakout"].recipe
+CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
+
+
+class CueEnv(FrameEnv):
+    """Pays for saying whether the picture is bright."""
+
+    def __init__(self):
+        super().__init__(CUE, None, None)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(2)
+        return np.full((2, 36, 36), 255 * self.cue, np.uint8), {}
+
+    def step(self, action):
+        return np.zeros((2, 36, 36), np.uint8), float(action == self.cue), True, False, {}
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.fixture(scope="module")
+def sb3_zip(tmp_path_factory):
+    path = tmp_path_factory.mktemp("zip") / "a2c.zip"
+    model = A2C("CnnPolicy", gym.make(REAL), seed=0, device="cpu")
+    model.save(path)
+    return path, model
+
+
+def rezip(source, target, **members):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, members.get(name.split(".")[0], old.read(name)))
+    return target
+
+
+def saved(content):
+    torch.save(content, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def test_a2c_learns_a_cue_across_a_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr("eendream.agents.train.make_env", lambda *_: CueEnv())
+    train_agent("cue", tmp_path, Budget(60, 3200))
+    train_agent("cue", tmp_path, Budget(60, 8000))
+    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 8000
+    cues = np.arange(100) % 2
+    pictures = np.broadcast_to(255 * cues[:, None, None, None], (100, 2, 36, 36)).astype(np.uint8)
+    assert (load_agent(tmp_path, CUE).act(pictures, np.random.default_rng(0)) == cues).mean() > 0.9
+
+
+def test_the_shipped_agent_plays_whole_games_well(tmp_path, run):
+    for agent, low, high in ("breakout-a2c", 30, 864), ("random", 0, 6):
+        path = tmp_path / f"{agent}.json"
+        run("evaluate", "agent", agent, REAL, "--episodes", 4, "--json", path)
+        figures = json.loads(path.read_text())
+        assert low <= figures["mean"] == np.mean(figures["scores"]) <= high
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["current", "before-1.7"])
+def test_a_zip_acts_as_its_policy_does(sb3_zip, old, tmp_path):
+    path, model = sb3_zip
+    if old:
+        weights = {k: x for k, x in model.policy.state_dict().items() if k[:3] not in "pi_ vf_"}
+        path = rezip(path, tmp_path / "old.zip", policy=saved(weights))
+    stacks = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
+    wanted = model.policy.get_distribution(torch.tensor(stacks)).distribution.logits
+    logits = torch.tensor(load_agent(path, BREAKOUT).logits(stacks))
+    assert torch.allclose(logits.log_softmax(1), wanted, atol=1e-6)
+
+
+def test_a_zip_cannot_run_code(sb3_zip, tmp_path):
+    trap = Trap(tmp_path / "sprung")
+    data = json.dumps({"policy_class": {":serialized:": base64.b64encode(pickle.dumps(trap)).decode()}})
+    load_agent(rezip(sb3_zip[0], tmp_path / "data.zip", data=data), BREAKOUT)
+    with pytest.raises(InputError, match="weights.zip"):
+        load_agent(rezip(sb3_zip[0], tmp_path / "weights.zip", policy=saved(trap)), BREAKOUT)
+    assert not trap.path.exists()
+
+
+def test_an_agent_for_another_source_is_refused(sb3_zip):
+    with pytest.raises(InputError, match=r"shape \(48, 64, 3\)"):
+        load_agent(sb3_zip[0], SOURCES["crane"].recipe)
+    with pytest.raises(InputError, match="does not fit"):
+        load_agent("breakout-a2c", SOURCES["crane"].recipe)

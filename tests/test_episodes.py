@@ -1,0 +1,92 @@
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from toys import FORK, MIDDLE
+
+from eendream import InputError, episodes
+from eendream.episodes import Episodes, write_episodes
+from eendream.recipe import Recipe
+
+COUNTER = Recipe("counter", "none", (1, 1, 2), context=3, actions=("A", "B"))
+
+
+def write_counter(folder, lengths):
+    """Each frame shows its episode and its step."""
+    with write_episodes(folder, COUNTER, {}) as writer:
+        for episode, length in enumerate(lengths):
+            writer.begin(np.array([episode, 0]))
+            for step in range(1, length + 1):
+                writer.add(step % 2, np.array([episode, step]), step / 2, step == length)
+    return Episodes(folder)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.lists(st.integers(0, 9), max_size=8), st.integers(1, 4))
+def test_windows_stay_in_their_episode_across_shards(tmp_path_factory, lengths, ahead):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(episodes, "SHARD_BYTES", 14)
+        data = write_counter(tmp_path_factory.mktemp("data"), [*lengths, 5])
+    positions = data.positions(None, ahead)
+    assert len(positions) == sum(max(length - ahead + 1, 0) for length in [*lengths, 5])
+    episode, step = data.frames(positions)[:, 0, 0].astype(int).T[..., None]
+    past, future = data.past(positions, 3), data.future(positions, ahead)
+    for window, steps in (past, (step + [-2, -1, 0]).clip(0)), (future, step + 1 + np.r_[:ahead]):
+        assert (window.frames[:, :, 0, 0, 0] == episode).all()
+        assert (window.frames[:, :, 0, 0, 1] == steps).all()
+        assert (window.actions == steps % 2).all()
+        assert (window.rewards == steps / 2).all()
+
+
+def test_splits_share_no_episode(fork):
+    splits = [set(fork.episode_of(fork.positions(x))) for x in ("train", "validation", "test")]
+    assert sum(map(len, splits)) == len(set.union(*splits)) == 200
+
+
+def test_too_few_episodes_are_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match="no test episode .* among its 2 episodes"):
+        write_counter(tmp_path, [3, 3]).positions("test")
+
+
+def test_frames_stay_on_disk(tmp_path):
+    tracemalloc.start()
+    with write_episodes(tmp_path, FORK, {}) as writer:
+        writer.begin(MIDDLE)
+        for _ in range(100_000):
+            writer.add(0, MIDDLE, 0.0, False)
+    assert Episodes(tmp_path).step_count == 100_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000 * MIDDLE.size / 3
+
+
+def test_a_killed_collection_keeps_its_shards_and_resumes(tmp_path, run):
+    arguments = ["collect", "--agent", "random", "--out", str(tmp_path), "--steps"]
+    script = "from eendream import episodes; episodes.SHARD_BYTES = 2**20\n"
+    script += f"from eendream.tools.cli import main; main({[*arguments, '100000']})"
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as process:
+        while not (tmp_path / "steps-00002.npy").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGKILL)
+    kept = Episodes(tmp_path)
+    assert len(kept.shards) >= 2
+    frames = kept.frames(np.arange(len(kept.rows)))
+    run(*arguments, kept.step_count + 50)
+    resumed = Episodes(tmp_path)
+    assert resumed.step_count == kept.step_count + 50
+    assert np.array_equal(resumed.frames(np.arange(len(frames))), frames)
+    assert resumed.rows["first"][len(frames)]
+
+
+def test_collected_breakout_has_misses_rewards_and_every_action(breakout_data):
+    steps = breakout_data.rows[~breakout_data.rows["first"]]
+    assert len(steps) == 5000
+    assert np.bincount(steps["action"]).min() > 250
+    assert steps["terminated"].sum() > 10 and steps["reward"].sum() > 50
+    assert set(np.flatnonzero(breakout_data.rows["terminated"]) + 1) <= set(breakout_data.stops)

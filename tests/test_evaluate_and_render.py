@@ -1,0 +1,69 @@
+import json
+
+import imageio.v2 as imageio
+import numpy as np
+import pytest
+from PIL import Image
+from toys import LEFT, MIDDLE
+
+from eendream import metrics, pictures
+
+
+def test_psnr_of_known_frames():
+    black = np.zeros((1, 10, 10), np.uint8)
+    speck = black.copy()
+    speck[0, 0, 0] = 255
+    frames = np.stack([black + 255, speck, black])
+    assert metrics.psnr(frames, black) == pytest.approx([0, 20, metrics.PSNR_CAP])
+    assert metrics.pooled_psnr(frames[1:], 0 * frames[1:]) == pytest.approx(23.0103)
+
+
+def test_detection_of_known_events():
+    figures = metrics.detection(np.array([1, 1, 0, 0, 0], bool), np.array([1, 0, 1, 1, 1], bool))
+    assert figures == {"events": 4, "precision": 0.5, "recall": 0.25, "f1": 1 / 3}
+
+
+def test_psnr_writes_its_curves_and_never_replaces_a_plot(tiled, fork, tmp_path, run):
+    (tmp_path / "out.png").write_text("mine")
+    run("evaluate", "psnr", tiled, fork.folder, "--k", 6, "--json", tmp_path / "out.json")
+    figures = json.loads((tmp_path / "out.json").read_text())
+    assert figures["k"] == [1, 2, 4, 6]
+    jumps = fork.rows["action"][fork.positions("test") + 1].mean()
+    copying = jumps * metrics.psnr(MIDDLE, LEFT) + (1 - jumps) * metrics.PSNR_CAP
+    assert figures["psnr"]["copy_last"] == pytest.approx([copying] * 4)
+    assert figures["psnr"]["een"][-1] > figures["psnr"]["deterministic"][-1]
+    assert (tmp_path / "out.png").read_text() == "mine"
+    assert Image.open(tmp_path / "out-2.png").width > 100
+
+
+def test_rollout_reports_what_psnr_hides(tiled, fork, tmp_path, run):
+    options = "--horizon", 1, "--latent", "encoded", "--json", tmp_path / "out.json"
+    run("evaluate", "rollout", tiled, fork.folder, *options)
+    figures = json.loads((tmp_path / "out.json").read_text())
+    assert figures["horizon"] == [1]
+    assert figures["changed_pixel_error"]["copy_last"] == [200]
+    assert figures["changed_pixel_error"]["een"][0] < 10
+    assert figures["reward"]["f1"] == figures["end"]["f1"] == 1
+    assert figures["action_psnr"]["recorded"] > figures["action_psnr"]["other"] + 10
+
+
+def test_a_gif_loops_and_moves(tmp_path, run):
+    run("render", "breakout", "--out", tmp_path / "a.GIF", "--steps", 20)
+    gif = Image.open(tmp_path / "a.GIF")
+    assert gif.info["loop"] == 0 and gif.n_frames > 10
+
+
+def test_an_mp4_has_every_step_unstretched(tmp_path, run):
+    run("render", "crane", "--out", tmp_path / "a.mp4", "--steps", 5, "--scale", 1)
+    frames = imageio.mimread(tmp_path / "a.mp4")
+    assert [frame.shape for frame in frames] == [(48 + pictures.CAPTION_HEIGHT, 64, 3)] * 6
+
+
+def test_a_sheet_shows_the_real_frames_above_the_dream(breakout_data, tmp_path, run):
+    data, path = breakout_data, tmp_path / "a.png"
+    run("render", "breakout", "--out", path, "--data", data.folder, "--scale", 1, "--steps", 3)
+    top, left = pictures.CAPTION_HEIGHT, 3 * (84 + pictures.GAP)
+    last = imageio.imread(path)[:, left:, 0]
+    real, dream = last[top : top + 84], last[-84:]
+    assert any(np.array_equal(real, frame[0]) for frame in data.frames(data.starts[2::17] + 3))
+    assert np.abs(real.astype(int) - dream).mean() < 1

@@ -1,0 +1,36 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from eendream.tools.cli import COMMANDS
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["world_models", "envs", "agents", "tools"]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (module + alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_no_layer_imports_a_later_one(layer):
+    later = [["eendream", name] for name in LAYERS[LAYERS.index(layer) + 1 :]]
+    found = [(path, name) for path in (ROOT / layer).rglob("*.py") for name in imports(path)]
+    assert found
+    assert [(path, name) for path, name in found if name.split(".")[:2] in later] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_tool_runs_as_a_script(name):
+    command = [sys.executable, ROOT / "tools" / f"{name}.py", "--help"]
+    assert f"eendream {name}" in subprocess.check_output(command, text=True)
+
+
+def test_the_shipped_weights_stay_under_40_mb():
+    assert 0 < sum(x.stat().st_size for x in ROOT.glob("world_models/weights/*/*")) < 40e6

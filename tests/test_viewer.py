@@ -1,0 +1,126 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import imageio.v2 as imageio
+import numpy as np
+import pygame
+import pytest
+
+from eendream.agents.agent import load_agent
+from eendream.envs.sources import SOURCES
+from eendream.tools.session import Session, parse_actions
+from eendream.tools.viewer import Viewer
+
+
+class Driver:
+    """Feeds a viewer with keys and with a clock of its own."""
+
+    def __init__(self, session, folder):
+        self.viewer, self.now = Viewer(session, folder / "film.mp4"), 0.0
+
+    def key(self, kind, name):
+        pygame.event.post(pygame.event.Event(kind, key=pygame.key.key_code(name)))
+
+    def tap(self, *names):
+        for name in names:
+            self.key(pygame.KEYDOWN, name)
+            self.key(pygame.KEYUP, name)
+        self.wait(len(names))
+
+    def wait(self, steps):
+        for _ in range(steps):
+            self.now += 1
+            self.viewer.frame(self.now)
+
+
+def test_action_strings():
+    assert parse_actions("aaC, 3 Right up", SOURCES["crane"].recipe) == [0, 0, 2, 3, 1, 2]
+
+
+def test_keys_drive_pause_step_and_reset_the_crane(tmp_path):
+    driver = Driver(session := Session("crane"), tmp_path)
+    driver.tap("left", "left", "up")
+    driver.wait(2)
+    assert session.real.cell.tolist() == [10, 11]
+    driver.key(pygame.KEYDOWN, "right")
+    driver.wait(3)
+    driver.tap("p")
+    driver.wait(3)
+    assert session.real.cell.tolist() == [13, 11]
+    driver.tap("n")
+    assert session.real.cell.tolist() == [14, 11]
+    driver.tap("r")
+    assert (session.real.cell.tolist(), len(session.path)) == ([12, 10], 1)
+
+
+def test_the_crane_glides_between_cells():
+    session = Session("crane", script="b")
+    session.step(None)
+    pictures = [session.dream_picture(progress).astype(int) for progress in (0, 0.5, 1)]
+    columns = [np.argwhere(x[..., 2] > x[..., 0] + 80)[:, 1].mean() for x in pictures]
+    assert columns[0] + 0.5 < columns[1] < columns[2] - 0.5
+
+
+def test_recordings_are_never_replaced(tmp_path):
+    driver = Driver(Session("crane", script="aaaa"), tmp_path)
+    for _ in range(2):
+        driver.tap("v")
+        driver.wait(3)
+        driver.tap("v")
+    assert [len(imageio.mimread(tmp_path / x)) for x in ("film.mp4", "film-2.mp4")] == [5, 5]
+
+
+def test_an_agent_takes_over_breakout(tmp_path):
+    driver = Driver(session := Session("breakout"), tmp_path)
+    session.agent = load_agent("breakout-a2c", session.recipe)
+    driver.wait(5)
+    assert not session.observation[:, 38:74, 5:79].any()
+    driver.tap("a")
+    seen = [driver.wait(1) or session.observation[-1, 38:74, 5:79].max() for _ in range(30)]
+    assert max(seen) > 50
+
+
+def test_a_recorded_episode_plays_to_its_end(conv, fork, tmp_path):
+    driver = Driver(session := Session(conv, data=fork.folder, episode=3), tmp_path)
+    driver.wait(20)
+    assert session.steps == fork.stops[3] - fork.starts[3] - 1
+    assert np.array_equal(session.real_picture()[..., 0], fork.frames(fork.stops[3:4] - 1)[0, 0])
+
+
+def play(*arguments, **variables):
+    hidden = ("SDL_VIDEODRIVER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR")
+    env = {name: value for name, value in os.environ.items() if name not in hidden} | variables
+    command = [sys.executable, "-m", "eendream.tools.play", *map(str, arguments)]
+    return subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_without_a_display_it_points_to_render():
+    process = play("crane")
+    assert "eendream render" in process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+
+
+@pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs X tools")
+def test_real_keys_in_a_real_window(tmp_path):
+    server = subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, text=True)
+    display = {"DISPLAY": f":{server.stdout.readline().strip()}"}
+    process = play("crane", "--record", tmp_path / "film.mp4", **display)
+
+    def xdotool(words):
+        subprocess.run(["xdotool", *words.split()], env=os.environ | display, check=True, timeout=120)
+
+    try:
+        xdotool("search --sync --onlyvisible --name eendream windowfocus --sync")
+        xdotool("sleep 1 key v sleep 1 key --delay 200 Left Left Left Left Left sleep 3 key Escape")
+        assert process.wait(timeout=60) == 0
+    finally:
+        process.kill()
+        server.terminate()
+    film = [frame for frame in imageio.get_reader(tmp_path / "film.mp4")]
+    for panel in (np.s_[40:360, 12:460], np.s_[40:360, 472:920]):
+        first, last = (frame[panel].astype(int) for frame in (film[0], film[-1]))
+        before, after = (np.argwhere(x[..., 2] > x[..., 0] + 80)[:, 1].mean() for x in (first, last))
+        assert 50 < before - after < 100
