@@ -98,9 +98,11 @@ def test_a_zip_acts_as_its_policy_does(sb3_zip, old, tmp_path):
 
 def test_a_zip_cannot_run_code(sb3_zip, tmp_path):
     trap = Trap(tmp_path / "sprung")
-    data = json.dumps({"policy_class": {":serialized:": base64.b64encode(pickle.dumps(trap)).decode()}})
+    data = json.dumps(
+        {"policy_class": {":serialized:": base64.b64encode(pickle.dumps(trap)).decode()}}
+    )
     load_agent(rezip(sb3_zip[0], tmp_path / "data.zip", data=data), BREAKOUT)
-    with pytest.raises(InputError, match="weights.zip"):
+    with pytest.raises(InputError, match=r"weights\.zip"):
         load_agent(rezip(sb3_zip[0], tmp_path / "weights.zip", policy=saved(trap)), BREAKOUT)
     assert not trap.path.exists()
 

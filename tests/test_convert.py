@@ -16,7 +16,9 @@ def command(folder, frames=FRAMES, actions=ACTIONS, size="2x1"):
 
 def quoted(text, quote):
     head, rows = text.split("@DATA\n")
-    rows = "".join(",".join(quote + x + quote for x in row.split(",")) + "\n" for row in rows.split())
+    rows = "".join(
+        ",".join(quote + x + quote for x in row.split(",")) + "\n" for row in rows.split()
+    )
     head = head.replace("a,b,c,d", ", ".join(quote + x + quote for x in "abcd"))
     return head.replace("attr_0", f"{quote}attr 0{quote}") + "@DATA\n" + rows
 

@@ -37,7 +37,10 @@ def test_windows_stay_in_their_episode_across_shards(tmp_path_factory, lengths, 
     assert len(positions) == sum(max(length - ahead + 1, 0) for length in [*lengths, 5])
     episode, step = data.frames(positions)[:, 0, 0].astype(int).T[..., None]
     past, future = data.past(positions, 3), data.future(positions, ahead)
-    for window, steps in (past, (step + [-2, -1, 0]).clip(0)), (future, step + 1 + np.r_[:ahead]):
+    for window, steps in (
+        (past, (step + np.arange(-2, 1)).clip(0)),
+        (future, step + 1 + np.r_[:ahead]),
+    ):
         assert (window.frames[:, :, 0, 0, 0] == episode).all()
         assert (window.frames[:, :, 0, 0, 1] == steps).all()
         assert (window.actions == steps % 2).all()
@@ -50,7 +53,7 @@ def test_splits_share_no_episode(fork):
 
 
 def test_too_few_episodes_are_named_as_the_cause(tmp_path):
-    with pytest.raises(InputError, match="no test episode .* among its 2 episodes"):
+    with pytest.raises(InputError, match=r"no test episode .* among its 2 episodes"):
         write_counter(tmp_path, [3, 3]).positions("test")
 
 

@@ -105,15 +105,19 @@ def test_without_a_display_it_points_to_render():
 
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs X tools")
 def test_real_keys_in_a_real_window(tmp_path):
-    server = subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, text=True)
+    server = subprocess.Popen(
+        ["Xvfb", "-displayfd", "1", "-noreset"], stdout=subprocess.PIPE, text=True
+    )
     display = {"DISPLAY": f":{server.stdout.readline().strip()}"}
     process = play("crane", "--record", tmp_path / "film.mp4", **display)
 
     def xdotool(words):
-        subprocess.run(["xdotool", *words.split()], env=os.environ | display, check=True, timeout=120)
+        subprocess.run(
+            ["xdotool", *words.split()], env=os.environ | display, check=True, timeout=120
+        )
 
     try:
-        xdotool("search --sync --onlyvisible --name eendream windowfocus --sync")
+        xdotool("search --sync --onlyvisible --class . mousemove --window %1 50 50")
         xdotool("sleep 1 key v sleep 1 key --delay 200 Left Left Left Left Left sleep 3 key Escape")
         assert process.wait(timeout=60) == 0
     finally:
@@ -122,5 +126,7 @@ def test_real_keys_in_a_real_window(tmp_path):
     film = [frame for frame in imageio.get_reader(tmp_path / "film.mp4")]
     for panel in (np.s_[40:360, 12:460], np.s_[40:360, 472:920]):
         first, last = (frame[panel].astype(int) for frame in (film[0], film[-1]))
-        before, after = (np.argwhere(x[..., 2] > x[..., 0] + 80)[:, 1].mean() for x in (first, last))
+        before, after = (
+            np.argwhere(x[..., 2] > x[..., 0] + 80)[:, 1].mean() for x in (first, last)
+        )
         assert 50 < before - after < 100

@@ -8,13 +8,14 @@ import pygame
 from eendream.crane.model import CraneModel
 from eendream.een.sketch import MARK_SIZE
 from eendream.een.tiled import TiledEEN
+from eendream.episodes import spread
 from eendream.pictures import BACKGROUND, plane
 from eendream.tools.session import Session
 
 PANEL_HEIGHT, SIDE_WIDTH, MARGIN, LINE = 336, 300, 12, 22
 FOOTER_LINES = 3
 TEXT, FAINT, ACCENT = (235, 235, 240), (90, 96, 115), (255, 170, 60)
-MOST_BARS = 32
+MOST_BARS, MOST_DOTS = 32, 1000
 
 
 class Screen:
@@ -32,6 +33,8 @@ class Screen:
         pygame.display.set_caption("eendream")
         pygame.font.init()
         self.font = pygame.font.Font(None, 22)
+        if isinstance(session.model, CraneModel):
+            self.known = spread(np.unique(plane(session.model.path.numpy()), axis=0), MOST_DOTS)
 
     def draw(self, progress: float, footer: Sequence[str]) -> None:
         session = self.session
@@ -41,7 +44,7 @@ class Screen:
             self._picture(self.panels[1], "real", real)
         pygame.draw.rect(self.surface, FAINT, self.side, 1)
         if isinstance(session.model, CraneModel):
-            self._path(plane(session.model.path.numpy()))
+            self._path()
         elif isinstance(session.model, TiledEEN):
             self._marks()
         else:
@@ -63,16 +66,16 @@ class Screen:
         self.surface.blit(scale(image, panel.size), panel)
         self._text(title, panel.left, MARGIN)
 
-    def _path(self, known: np.ndarray) -> None:
+    def _path(self) -> None:
         self._text("learned state space", self.side.left, MARGIN)
-        low, span = known.min(0), np.ptp(known, axis=0).clip(1e-6)
+        low, span = self.known.min(0), np.ptp(self.known, axis=0).clip(1e-6)
         inner = self.side.inflate(-2 * MARGIN, -2 * MARGIN)
 
         def placed(points: np.ndarray) -> list[list[float]]:
             shares = ((points - low) / span).clip(-0.03, 1.03)
             return (inner.bottomleft + shares * (inner.width, -inner.height)).tolist()
 
-        for point in placed(np.unique(known, axis=0)[:1000]):
+        for point in placed(self.known):
             self.surface.fill(FAINT, (*point, 2, 2))
         path = placed(plane(np.array(self.session.path)))
         pygame.draw.lines(self.surface, ACCENT, False, [path[0], *path], 2)

@@ -11,6 +11,7 @@ from eendream.crane.model import CraneConfig, CraneModel
 from eendream.devices import pick_device, seeded
 from eendream.een.base import EEN
 from eendream.een.conv import ConvConfig, ConvEEN
+from eendream.een.fast.model import FastTiledEEN
 from eendream.een.tiled import TiledConfig, TiledEEN
 from eendream.errors import InputError
 from eendream.pictures import resized, to_rgb
@@ -18,13 +19,13 @@ from eendream.protocol import State, WorldModel
 from eendream.recipe import Recipe
 
 
-def build_model(config: dict[str, Any], seed: int = 0) -> Any:
+def build_model(config: dict[str, Any], seed: int = 0, tiled: type = TiledEEN) -> Any:
     """An untrained model, from what its `config.json` holds."""
     recipe, sizes = Recipe.from_json(config["recipe"]), config["model"]
     with seeded(seed):
         match sizes["backbone"]:
             case "tiled":
-                return TiledEEN(recipe, TiledConfig(**sizes), tuple(config["rewards"]))
+                return tiled(recipe, TiledConfig(**sizes), tuple(config["rewards"]))
             case "conv":
                 return ConvEEN(recipe, ConvConfig(**sizes), tuple(config["rewards"]))
             case "crane":
@@ -40,12 +41,19 @@ def save_weights(model: EEN | CraneModel, folder: Path, notes: dict[str, Any]) -
     storage.write_tensors(folder / storage.WEIGHTS, tensors, notes)
 
 
-def load_model(name: str | Path, device: str | torch.device = "cpu") -> EEN | CraneModel:
-    """Open a shipped model by its name, or any model by its folder."""
+def load_model(
+    name: str | Path, device: str | torch.device = "cpu", fast: bool = True
+) -> EEN | CraneModel:
+    """Open a shipped model by its name, or any model by its folder.
+
+    With `fast`, a tile model on a CPU steps through compiled loops.
+    """
+    device = pick_device(device)
+    fast = fast and device.type == "cpu"
     folder = storage.find(name, "model")
     config = storage.read_config(folder, "model")
     with storage.reading(folder / storage.CONFIG):
-        model = build_model(config)
+        model = build_model(config, tiled=FastTiledEEN if fast else TiledEEN)
     path = folder / storage.WEIGHTS
     tensors, _ = storage.read_tensors(path)
     try:
@@ -56,7 +64,10 @@ def load_model(name: str | Path, device: str | torch.device = "cpu") -> EEN | Cr
         raise InputError(
             f"{path} holds a model of another shape than {storage.CONFIG} beside it describes."
         ) from error
-    return model.requires_grad_(False).eval().to(pick_device(device))
+    model.requires_grad_(False).eval().to(device)
+    if isinstance(model, FastTiledEEN):
+        model.freeze()
+    return model
 
 
 def pictures_of(model: WorldModel, state: State, size: tuple[int, int] | None) -> list[np.ndarray]:

@@ -11,17 +11,9 @@ from typing import Any
 import numba
 import numpy as np
 
+from eendream.jit import rational_tanh
+
 HIDDEN = 12
-f32 = np.float32
-
-
-@numba.njit(inline="always")
-def _rational_tanh(x: Any) -> Any:
-    """Lambert's continued fraction, within 1e-4 of tanh. Unlike libm's, it vectorises."""
-    x = min(max(x, f32(-4.97)), f32(4.97))
-    square = x * x
-    above = x * (f32(135135) + square * (f32(17325) + square * (f32(378) + square)))
-    return above / (f32(135135) + square * (f32(62370) + square * (f32(3150) + square * f32(28))))
 
 
 def build_kernel(dimensions: int, channels: int, lanes: int, exact: bool) -> Callable[..., None]:
@@ -40,7 +32,7 @@ def build_kernel(dimensions: int, channels: int, lanes: int, exact: bool) -> Cal
                         total += weight[i * below + j] * x[j * lanes + lane]
                     y[i * lanes + lane] = total
             for lane in range(above * lanes):
-                y[lane] = math.tanh(y[lane]) if exact else _rational_tanh(y[lane])
+                y[lane] = math.tanh(y[lane]) if exact else rational_tanh(y[lane])
 
         @jit
         def backward(

@@ -99,7 +99,7 @@ class EEN(nn.Module):
     def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
         return {
             "frames": torch.cat([state["frames"][:, 1:], frame[:, None]], dim=1),
-            "actions": torch.cat([state["actions"][:, 1:], actions[:, None]], dim=1),
+            "actions": recent_actions(state, actions),
         }
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
@@ -124,6 +124,10 @@ class ActionEmbedding(nn.Module):
         self.action_count = len(recipe.actions)
         self.linear = nn.Linear(recipe.context * self.action_count, width)
 
-    def forward(self, state: State, actions: Tensor) -> Tensor:
-        recent = torch.cat([state["actions"][:, 1:], actions[:, None]], dim=1)
+    def forward(self, recent: Tensor) -> Tensor:
         return self.linear(F.one_hot(recent, self.action_count).flatten(1).float())
+
+
+def recent_actions(state: State, actions: Tensor) -> Tensor:
+    """(B, context), ending with the action to take."""
+    return torch.cat([state["actions"][:, 1:], actions[:, None]], dim=1)

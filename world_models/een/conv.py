@@ -9,7 +9,16 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, ActionEmbedding, Lesson, Loss, OutcomeHead, Truth, pixel_loss
+from eendream.een.base import (
+    EEN,
+    ActionEmbedding,
+    Lesson,
+    Loss,
+    OutcomeHead,
+    Truth,
+    pixel_loss,
+    recent_actions,
+)
 from eendream.errors import require_range
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
@@ -71,7 +80,7 @@ class ForwardModel(nn.Module):
         context = state["frames"] / 255
         shift = self.latent(z)
         if self.actions is not None:
-            shift = shift + self.actions(state, actions)
+            shift = shift + self.actions(recent_actions(state, actions))
         code = self.encoder(context.flatten(1, 2)) + shift[:, :, None, None]
         channels, height, width = context.shape[2:]
         change = self.decoder(code)[..., :height, :width].unflatten(1, (-1, channels))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from eendream.een.grid import Grid
 from eendream.een.layers import GatedBlock, zero_linear
 from eendream.een.predictor import KEY_WIDTH
-from eendream.een.sketch import DARKER, LEVEL, LEVEL_UNIT, MAPS, PAINT, Sketch
+from eendream.een.sketch import DARKER, LEVEL, LEVEL_UNIT, MAPS, MOTION_GAIN, PAINT, Sketch
 
 
 class Corrector(nn.Module):
@@ -44,7 +44,7 @@ class Corrector(nn.Module):
         """`recent` is the last two frames, (B, 2, C, H, W). Each frame in `sketch` has a mark."""
         grid, count = self.grid, len(sketch.tiles)
         frames = marks[:, 0].nonzero()[:, 0]
-        sign, channel, row, column = marks[frames].unbind(1)
+        _, channel, row, column = marks[frames].unbind(1)
         row_numbers = sketch.row_numbers()
 
         # Index the patch's values, (M, C, side, side), in the frame and in the sketch.
@@ -61,23 +61,31 @@ class Corrector(nn.Module):
         maps = sketch.maps.detach()
         expected = maps[:, PAINT].sigmoid() * (maps[:, LEVEL] - sketch.unpainted() / LEVEL_UNIT)
         previous, last = (recent[which, age, channels, ys, xs].flatten(1) for age in (0, 1))
-        tile, place = grid.locate(channel, row, column)
+        tile, _ = grid.locate(channel, row, column)
         seen = [
-            4 * F.pad(expected, (0, 0, 0, 1)).flatten()[spots],
-            4 * (last.float() - previous) / LEVEL_UNIT,
+            MOTION_GAIN * F.pad(expected, (0, 0, 0, 1)).flatten()[spots],
+            MOTION_GAIN * (last.float() - previous) / LEVEL_UNIT,
             last / (2 * LEVEL_UNIT),
             F.pad(sketch.keys, (0, 0, 0, 1)).index_select(0, row_numbers[frames, tile]),
         ]
-        features = self.look(torch.cat(seen, dim=1)) + self.place(place)
-        features = self.blocks(features + self.kind(2 * channel + (sign > 0)))
-
-        near = self.near(features).unflatten(1, (MAPS, -1)).transpose(0, 1).flatten(1)
-        shift = near.new_zeros(MAPS, (count + 1) * grid.values).index_add(1, spots.flatten(), near)
+        near, queries = self.think(torch.cat(seen, dim=1), marks[frames])
+        shift = near.new_zeros(MAPS, (count + 1) * grid.values)
+        shift = shift.index_add(1, spots.flatten(), near.transpose(0, 1).flatten(1))
         shift = shift.view(MAPS, count + 1, -1)[:, :count].transpose(0, 1)
-        # A mark also speaks to far tiles: what appeared here will not appear there.
-        queries = self.query(features).index_select(0, torch.searchsorted(frames, sketch.frames))
-        shift = shift + self.far(queries * sketch.keys).unflatten(1, (MAPS, -1))
-        return replace(sketch, maps=sketch.maps + self.gains * shift)
+        queries = queries.index_select(0, torch.searchsorted(frames, sketch.frames))
+        return replace(sketch, maps=sketch.maps + shift + self.far_shift(queries * sketch.keys))
+
+    def think(self, seen: Tensor, marks: Tensor) -> tuple[Tensor, Tensor]:
+        """What M marks add to the maps of their patches, (M, MAPS, patch), and their queries."""
+        sign, channel, row, column = marks.unbind(1)
+        _, place = self.grid.locate(channel, row, column)
+        features = self.look(seen) + self.place(place) + self.kind(2 * channel + (sign > 0))
+        features = self.blocks(features)
+        return self.gains * self.near(features).unflatten(1, (MAPS, -1)), self.query(features)
+
+    def far_shift(self, matches: Tensor) -> Tensor:
+        """A mark also speaks to far tiles: what appeared here will not appear there."""
+        return self.gains * self.far(matches).unflatten(1, (MAPS, -1))
 
 
 def settled(sketch: Sketch) -> Sketch:

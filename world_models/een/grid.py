@@ -1,6 +1,7 @@
 """Frames cut into square tiles."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -36,8 +37,8 @@ class Grid:
         padded, span = F.pad(numbers, (reach,) * 4, value=-1), 2 * reach + 1
         return padded.unfold(0, span, 1).unfold(1, span, 1).reshape(self.tiles, -1)
 
-    def locate(self, channel: Tensor, row: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
-        """A pixel's tile, and its place among that tile's values."""
+    def locate(self, channel: Any, row: Any, column: Any) -> tuple[Any, Any]:
+        """A pixel's tile, and its place among that tile's values. For tensors or arrays."""
         tile = row // self.side * self.columns + column // self.side
         return tile, (channel * self.side + row % self.side) * self.side + column % self.side
 

@@ -1,24 +1,20 @@
 """The tile model's deterministic prediction, f(x, 0). It works only where change is likely."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import ActionEmbedding
+from eendream.een.base import ActionEmbedding, recent_actions
+from eendream.een.gate import GATE_THRESHOLD, SUMMARY_WIDTH, Gate
 from eendream.een.grid import Grid
 from eendream.een.layers import GatedBlock, frame_max, zero_linear
-from eendream.een.sketch import DARKER, LEVEL_UNIT, MAPS, PAINT, Sketch
+from eendream.een.sketch import DARKER, LEVEL_UNIT, MAPS, MOTION_GAIN, PAINT, Sketch
 from eendream.protocol import State
 from eendream.recipe import Recipe
 
-GATE_WIDTH = 16
-SUMMARY_WIDTH = 96
 KEY_WIDTH = 64
-PROFILE_UNIT = 64
-GATE_THRESHOLD = math.log(0.02)  # tiles with lower odds of changing are copied
 
 
 @dataclass(frozen=True)
@@ -27,37 +23,7 @@ class Forecast:
     last_tiles: Tensor  # uint8 (B, tiles, values)
     gate_logits: Tensor  # (B, tiles)
     summary: Tensor  # (B, SUMMARY_WIDTH), of the whole frame and the actions
-
-
-class Gate(nn.Module):
-    """A thin network over all tiles: which of them may change?"""
-
-    def __init__(self, recipe: Recipe, grid: Grid, embedding: int) -> None:
-        super().__init__()
-        self.grid = grid
-        self.narrow = nn.Linear(embedding, GATE_WIDTH)
-        self.first = nn.Conv2d(GATE_WIDTH, GATE_WIDTH, 3, padding=1)
-        self.second = nn.Conv2d(GATE_WIDTH, GATE_WIDTH, 3, padding=1)
-        self.actions = ActionEmbedding(recipe, GATE_WIDTH + SUMMARY_WIDTH)
-        self.layout = nn.Linear(grid.tiles * GATE_WIDTH, SUMMARY_WIDTH)
-        self.presence = nn.Linear(embedding + GATE_WIDTH, SUMMARY_WIDTH)
-        self.profile = nn.Linear(grid.channels * (grid.height + grid.width), SUMMARY_WIDTH)
-        self.mix = nn.Sequential(GatedBlock(SUMMARY_WIDTH), GatedBlock(SUMMARY_WIDTH))
-        self.norm = nn.LayerNorm(SUMMARY_WIDTH)
-        self.near = zero_linear(GATE_WIDTH, 1)
-        self.far = zero_linear(SUMMARY_WIDTH, grid.tiles)
-
-    def forward(self, embedded: Tensor, state: State, actions: Tensor) -> tuple[Tensor, Tensor]:
-        local, overall = self.actions(state, actions).split([GATE_WIDTH, SUMMARY_WIDTH], dim=1)
-        image = self.narrow(embedded).unflatten(1, (self.grid.rows, -1)).permute(0, 3, 1, 2)
-        image = image + F.relu(self.first(image) + local[:, :, None, None])
-        features = F.relu(self.second(image)).permute(0, 2, 3, 1).flatten(1, 2)
-        strongest = torch.cat([embedded.max(1).values, features.max(1).values], dim=1)
-        summary = overall + self.layout(features.flatten(1)) + self.presence(strongest)
-        # When did each row and each column last change? That times what has left the picture.
-        profile = torch.cat([state["trail"].amax(2), state["trail"].amax(3)], dim=2).flatten(1)
-        summary = self.norm(self.mix(summary + self.profile(profile / PROFILE_UNIT)))
-        return self.near(features)[..., 0] + self.far(summary) + GATE_THRESHOLD - 1, summary
+    ending: Tensor  # (B,), the clock's log-odds
 
 
 class Predictor(nn.Module):
@@ -93,13 +59,14 @@ class Predictor(nn.Module):
             self.maps.bias.view(MAPS, -1)[DARKER:] = -7
 
     def forward(self, state: State, actions: Tensor, most_tiles: int | None = None) -> Forecast:
-        grid, batch = self.grid, len(actions)
+        grid, recent = self.grid, recent_actions(state, actions)
         inputs = grid.cut(torch.cat([state["frames"].flatten(1, 2), state["trail"]], dim=1))
         # Differencing the weights is the same as differencing the frames, and far cheaper.
         weight = self.differencing @ self.embed.weight.unflatten(1, (self.context + 1, -1))
         embedded = F.linear(inputs.float(), weight.flatten(1))
         embedded = F.relu(embedded + (self.embed.bias + self.embed_place))
-        gate_logits, summary = self.gate(embedded, state, actions)
+        profile = torch.cat([state["trail"].amax(2), state["trail"].amax(3)], dim=2)
+        gate_logits, summary, ending = self.gate(embedded, profile, recent)
         chosen = gate_logits > GATE_THRESHOLD
         if most_tiles is not None and chosen.sum() > most_tiles:
             chosen = gate_logits > gate_logits.flatten().topk(most_tiles).values[-1]
@@ -108,30 +75,36 @@ class Predictor(nn.Module):
         around = self.neighbours[tiles]
         numbers = frames[:, None] * grid.tiles + around.clamp(min=0)
         window = embedded.flatten(0, 1).index_select(0, numbers.flatten())
-        window = window * (around >= 0).view(-1, 1)
+        maps, keys = self.think(window * (around >= 0).view(-1, 1), frames, tiles, recent, summary)
+        last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
+        before, background = last_tiles[frames, tiles].float(), self.background[tiles]
+        sketch = Sketch(grid, len(actions), frames, tiles, before, background, maps, keys)
+        return Forecast(sketch, last_tiles, gate_logits, summary, ending)
+
+    def places(self) -> Tensor:
+        return (self.row_place.weight[:, None] + self.column_place.weight).flatten(0, 1)
+
+    def think(
+        self, window: Tensor, frames: Tensor, tiles: Tensor, recent: Tensor, summary: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The maps and keys of N chosen tiles, from the embeddings of the tiles around them."""
         features = self.gather(window.view(len(tiles), self.gather.in_features))
-        features = features + self.actions(state, actions).index_select(0, frames)
-        features = features + self.row_place(tiles // grid.columns)
-        features = features + self.column_place(tiles % grid.columns)
-        features = self.blocks[0](features)
+        features += self.actions(recent).index_select(0, frames)
+        features += self.places().index_select(0, tiles)
+        first, *rest = self.blocks
+        features = first(features)
         # Tiles hear of each other, as a score must of a hit that is far away.
-        news = torch.cat([frame_max(self.tell(features), frames, batch), summary], dim=1)
+        news = torch.cat([frame_max(self.tell(features), frames, len(summary)), summary], dim=1)
         features = features + self.hear(news).index_select(0, frames)
-        for block in self.blocks[1:]:
+        for block in rest:
             features = block(features)
         features = self.norm(features)
-
-        last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
-        before = last_tiles[frames, tiles].float()
-        maps = self.maps(features).unflatten(1, (MAPS, -1))
-        background, keys = self.background[tiles], self.keys(features)
-        sketch = Sketch(grid, batch, frames, tiles, before, background, maps, keys)
-        return Forecast(sketch, last_tiles, gate_logits, summary)
+        return self.maps(features).unflatten(1, (MAPS, -1)), self.keys(features)
 
 
 def _differencing(context: int) -> Tensor:
     """Maps weights on (differences of frames, last frame, trail) to weights on (frames, trail)."""
     matrix = torch.eye(context + 1)
     for older in range(context - 1):
-        matrix[older, older], matrix[older + 1, older] = -4, 4
+        matrix[older, older], matrix[older + 1, older] = -MOTION_GAIN, MOTION_GAIN
     return matrix / LEVEL_UNIT

@@ -24,7 +24,7 @@ class Preset:
 
 PRESETS = {
     "dream": Preset(
-        TiledConfig(), "muon", rate=7e-3, batch=160, stage_one=0.1, stream_length=10, decay=0.75
+        TiledConfig(), "muon", rate=7e-3, batch=160, stage_one=0.08, stream_length=10, decay=0.75
     ),
     "paper": Preset(
         ConvConfig(), "adam", rate=5e-4, batch=64, stage_one=0.5, stream_length=1, decay=0.0

@@ -21,8 +21,11 @@ MAPS = 5
 MARK_SIZE = 4
 
 LEVEL_UNIT = 128.0  # grey levels in one unit of the networks' inputs and outputs
+MOTION_GAIN = 4.0  # differences between frames are small, so the networks see them enlarged
 LOSS_UNIT = 16.0  # an error of this many grey levels costs as much as one nat
 TOLERANCE = 4  # a smaller difference is no change
+FAINT = 16  # a smaller difference leaves no trail, and is not worth mending
+TRAIL_FADE = 16  # so a trail is gone after 16 steps
 MARK_THRESHOLD = 48  # a smaller error gets no mark
 # Sampling ignores the prior's tails, where its own mistakes lie: a mark that is less likely than
 # DOUBT never comes, one that is likelier than 1 - DOUBT always does.

@@ -10,16 +10,23 @@ from torch import Tensor, nn
 
 from eendream.een.base import EEN, Lesson, Loss, OutcomeHead, Truth
 from eendream.een.corrector import Corrector, settled
+from eendream.een.gate import SUMMARY_WIDTH
 from eendream.een.grid import Grid
 from eendream.een.layers import frame_max
-from eendream.een.predictor import KEY_WIDTH, SUMMARY_WIDTH, Forecast, Predictor
-from eendream.een.sketch import LEVEL_UNIT, MARK_SIZE, TOLERANCE, Sketch
+from eendream.een.predictor import KEY_WIDTH, Forecast, Predictor
+from eendream.een.sketch import (
+    FAINT,
+    LEVEL_UNIT,
+    MARK_SIZE,
+    MOTION_GAIN,
+    TOLERANCE,
+    TRAIL_FADE,
+    Sketch,
+)
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
-GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 20.0  # against a loss over many pixels
-TRAIL_FADE = 16  # so a trail is gone after 16 steps
-FAINT = 16  # a smaller difference leaves no trail, and is not worth mending
+GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 10.0  # against a loss over many pixels
 
 
 @dataclass(frozen=True)
@@ -88,18 +95,25 @@ class TiledEEN(EEN):
         forecast = self.predictor(state, truth.actions, 3 * int(changed.sum()) + 2 * len(tiles))
         gate = F.binary_cross_entropy_with_logits(forecast.gate_logits, changed.float())
         tiles = tiles.clone()
-        pictures, prior, marked = [], gate.new_zeros(()), 0
+        pictures, outcomes, prior, marked = [], [], gate.new_zeros(()), 0
         for sketch, marks in self._revisions(forecast, state, Encoded(truth.frames)):
             true = sketch.pick(true_tiles).float()
             faint = (sketch.pick(moved) == 0) & (sketch.pick(difference) <= FAINT)
             target = torch.where(faint & (true != sketch.background), sketch.before, true)
             pictures.append(sketch.picture_loss(target, self.config.loss))
             tiles[sketch.frames, sketch.tiles] = sketch.picture().byte()
+            if not outcomes:  # or reward and end would only ever be read off what z gave away
+                outcomes.append(self.outcome.loss(self._outcome_features(forecast, tiles), truth))
             if marks is None or not conditional:
                 break
             prior = prior + sketch.prior_loss(marks)
             marked += int(marks[:, 0].count_nonzero())
-        outcome = OUTCOME_WEIGHT * self.outcome.loss(self._outcome_features(forecast, tiles), truth)
+        outcomes.append(self.outcome.loss(self._outcome_features(forecast, tiles), truth))
+        ended = truth.terminated.float()
+        outcomes.append(
+            F.binary_cross_entropy_with_logits(forecast.ending, ended, reduction="none")
+        )
+        outcome = OUTCOME_WEIGHT * torch.stack(outcomes).sum(0)
         losses = {
             "gate": GATE_WEIGHT * self.grid.tiles * gate,
             "deterministic": pictures[0].mean(),
@@ -137,11 +151,14 @@ class TiledEEN(EEN):
         yield sketch, None
 
     def _outcome_features(self, forecast: Forecast, tiles: Tensor) -> Tensor:
-        """Reward and end are read from the frame as drawn, so that they agree with it."""
         sketch = forecast.sketch
-        change = 4 * (sketch.pick(tiles) - sketch.before) / LEVEL_UNIT
-        evidence = self.witness(torch.cat([sketch.keys, change], dim=1))
-        return torch.cat([frame_max(evidence, sketch.frames, sketch.batch), forecast.summary], 1)
+        changes = sketch.pick(tiles) - sketch.before
+        return self._evidence(changes, sketch.keys, sketch.frames, forecast.summary)
+
+    def _evidence(self, changes: Tensor, keys: Tensor, frames: Tensor, summary: Tensor) -> Tensor:
+        """Reward and end are read from the frame as drawn, so that they agree with it."""
+        evidence = self.witness(torch.cat([keys, changes * (MOTION_GAIN / LEVEL_UNIT)], dim=1))
+        return torch.cat([frame_max(evidence, frames, len(summary)), summary], dim=1)
 
 
 def _difference(one: Tensor, other: Tensor) -> Tensor:

@@ -1,0 +1,74 @@
+"""The compiled step against the plain one."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from toys import FORK, TINY_TILED
+
+from eendream.devices import seeded
+from eendream.een.fast.layers import Linear
+from eendream.een.fast.model import FastTiledEEN
+from eendream.een.tiled import TiledEEN
+from eendream.episodes import spread
+from eendream.models import load_model
+from eendream.replay import real_state
+from eendream.unroll import draw_latent
+
+
+def agreement(fast, state, actions, mode):
+    """The share of samples with the same results, and the share that had marks."""
+    latent = draw_latent(fast, mode, len(actions), np.random.default_rng(0))
+    ours, plain = fast.step(state, actions, latent), TiledEEN.step(fast, state, actions, latent)
+    same = (ours.z == plain.z).all(1) & (ours.rewards == plain.rewards)
+    same &= ours.terminated == plain.terminated
+    for name, value in plain.state.items():
+        same &= (ours.state[name].int() - value).abs().flatten(1).amax(1) <= (name == "frames")
+    return same.float().mean(), ours.z.any(1).float().mean()
+
+
+@pytest.mark.parametrize("mode", ["sampled", "uniform", "zero"])
+def test_on_breakout(mode, breakout_data):
+    model, positions = load_model("breakout"), spread(breakout_data.positions(None), 300)
+    actions = torch.tensor(breakout_data.rows["action"][positions + 1].astype(int))
+    same, marked = agreement(model, real_state(model, breakout_data, positions), actions, mode)
+    assert same > 0.98  # rounding can tip a pixel that is on the edge
+    assert (marked > 0) == (mode != "zero")
+
+
+@pytest.mark.parametrize("context", [1, 3])
+def test_on_random_weights_and_colour_frames(context):
+    with seeded(0):
+        recipe = replace(FORK, frame_shape=(3, 12, 20), context=context)
+        model = FastTiledEEN(recipe, TINY_TILED.model, (0.0, 1.0)).requires_grad_(False)
+        for weights in model.parameters():
+            weights += 0.1 * torch.randn_like(weights)
+        frames = torch.randint(256, (100, model.history, 3, 12, 20), dtype=torch.uint8)
+        actions = torch.randint(2, (100, model.history))
+    model.predictor.maps.bias += 2  # so that marks come
+    model.prepare(frames[:, 0])
+    model.freeze()
+    same, marked = agreement(model, model.start(frames, actions), actions[:, 0], "sampled")
+    assert same > 0.95 and marked > 0.1
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(0, 110), st.integers(1, 40), st.integers(1, 40))
+def test_the_matrix_product_at_any_size(rows, inputs, outputs):
+    with seeded(0):
+        layer, x = torch.nn.Linear(inputs, outputs).requires_grad_(False), torch.randn(rows, inputs)
+    assert np.allclose(Linear(layer)(x.numpy()), layer(x).numpy(), atol=1e-5)
+
+
+def test_threads_change_no_result(monkeypatch):
+    def play(threads):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        envs = gym.make_vec("EENDream-Breakout-v0", 50)
+        envs.reset(seed=0)
+        return [envs.step(np.ones(50, int)) for _ in range(30)][-1][0]
+
+    assert np.array_equal(play(1), play(4))
