@@ -13,6 +13,7 @@ from eendream.jit import compiled
 # A block of results that fits the vector registers of AVX2, AVX-512 and NEON alike.
 ROWS, LANES = 6, 16
 ROWS_IN_CACHE = 16 * ROWS
+PREFETCH_LINES = 48  # with few rows, waiting for the weights is the whole cost
 
 
 def pack(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -29,6 +30,9 @@ def _block(typing: Any, panel: Any, depth: Any, sources: Any, targets: Any) -> A
         panel, depth, sources, targets = arguments
         scalar, vector = ir.FloatType(), ir.VectorType(ir.FloatType(), LANES)
         everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        read_data_soon = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
 
         def element(address: Any, kind: Any, index: Any) -> Any:
             return builder.gep(builder.inttoptr(address, kind.as_pointer()), [index])
@@ -38,6 +42,8 @@ def _block(typing: Any, panel: Any, depth: Any, sources: Any, targets: Any) -> A
         with cgutils.for_range(builder, depth) as loop:
             line = builder.add(loop.index, depth.type(1))
             weights = builder.load(element(panel, vector, line), align=4)
+            ahead = element(panel, vector, builder.add(line, depth.type(PREFETCH_LINES)))
+            builder.call(prefetch, [builder.bitcast(ahead, cgutils.voidptr_t), *read_data_soon])
             for source, total in zip(cgutils.unpack_tuple(builder, sources), sums, strict=True):
                 value = builder.load(element(source, scalar, loop.index))
                 first = builder.insert_element(vector(None), value, depth.type(0))

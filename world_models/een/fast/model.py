@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from eendream.een.sketch import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 from eendream.een.tiled import TiledEEN
 from eendream.protocol import Encoded, Latent, Prediction, Sampled, State
 
-SMALLEST_PART, LARGEST_PART = 8, 32  # of a batch: worth a thread, and small enough for the cache
+SMALLEST_PART, LARGEST_PART = 8, 64  # of a batch: worth a thread, and small enough for the cache
 
 
 class FastTiledEEN(TiledEEN):
@@ -40,6 +41,13 @@ class FastTiledEEN(TiledEEN):
         self._corrector = FastCorrector(self.corrector)
         self._witness, self._outcome = Linear(self.witness), Chain(*self.outcome.layers)
         self._rewards = self.outcome.values.numpy()
+
+    @cached_property
+    def _starts(self) -> State:
+        return super().stored_start(torch.arange(self.start_count))
+
+    def stored_start(self, indices: Tensor) -> State:
+        return {name: values[indices] for name, values in self._starts.items()}
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
         if isinstance(latent, Encoded) or not actions.is_cpu:

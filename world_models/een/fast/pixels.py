@@ -7,6 +7,7 @@ frame, and frame b has rows `first[b]` to `first[b + 1]`.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -25,7 +26,14 @@ from eendream.een.sketch import (
     RAREST_PLACE,
     TRAIL_FADE,
 )
-from eendream.jit import compiled
+from eendream.jit import compiled, f32
+
+
+@compiled
+def _coordinates(pixel: int, height: int, width: int) -> tuple[Any, Any, Any]:
+    line, x = divmod(np.uint32(pixel), np.uint32(width))
+    channel, y = divmod(line, np.uint32(height))
+    return channel, y, x
 
 
 @compiled
@@ -43,35 +51,31 @@ def embed(
     values, size = weights.shape[1:]
     embedded = np.empty((batch, *base.shape), np.float32)
     profile = np.zeros((batch, channels, width + height), np.uint8)
-    busy, inputs = np.empty(width, np.uint8), np.empty(context + 1, np.float32)
+    busy = np.empty(background.size, np.uint8)
     for b in range(batch):
         out, start = embedded[b].ravel(), base.ravel()
         for i in range(len(out)):
             out[i] = start[i]
-        for c, y in np.ndindex(channels, height):
-            for x in range(width):
-                busy[x] = trail[b, c, y, x]
-            for k in range(context):
-                for x in range(width):
-                    busy[x] |= frames[b, k, c, y, x] ^ background[c, y, x]
-            for x in range(width):
-                if busy[x] == 0:
-                    continue
-                age = trail[b, c, y, x]
-                profile[b, c, x] = max(profile[b, c, x], age)
-                profile[b, c, width + y] = max(profile[b, c, width + y], age)
-                for k in range(context):
-                    inputs[k] = frames[b, k, c, y, x]
-                for k in range(context - 1):
-                    inputs[k] = inputs[k + 1] - inputs[k]
-                inputs[context - 1] -= background[c, y, x]
-                inputs[context] = age
-                tile, place = divmod(spots[c, y, x], values)
-                for k in range(context + 1):
-                    amount = inputs[k]
-                    if amount != 0:
-                        for e in range(size):
-                            embedded[b, tile, e] += amount * weights[k, place, e]
+        ages, usual, past = trail[b].ravel(), background.ravel(), frames[b].reshape(context, -1)
+        for i in range(len(busy)):
+            busy[i] = ages[i]
+        for k in range(context):
+            frame = past[k]
+            for i in range(len(busy)):
+                busy[i] |= frame[i] ^ usual[i]
+        for i in np.flatnonzero(busy):
+            c, y, x = _coordinates(i, height, width)
+            profile[b, c, x] = max(profile[b, c, x], ages[i])
+            profile[b, c, width + y] = max(profile[b, c, width + y], ages[i])
+            tile, place = divmod(np.uint32(spots[c, y, x]), np.uint32(values))
+            for k in range(context + 1):
+                if k < context - 1:
+                    amount = f32(past[k + 1, i]) - f32(past[k, i])
+                else:
+                    amount = f32(past[k, i]) - f32(usual[i]) if k < context else f32(ages[i])
+                if amount != 0:
+                    for e in range(size):
+                        embedded[b, tile, e] += amount * weights[k, place, e]
         for i in range(len(out)):
             out[i] = max(out[i], np.float32(0))
     return embedded, profile
@@ -122,9 +126,10 @@ def sample(
                 sums[row] += odds[row, choice]
             row = _draw(sums, noise[b, 1])
             sign, place = divmod(_draw(odds[row], noise[b, 2]), values)
-            line, marks[m, 3] = divmod(pixels[tiles[first[b] + row], place], width)
-            marks[m, 1], marks[m, 2] = divmod(line, height)
-            marks[m, 0] = 2 * sign - 1 if line >= 0 else 0
+            pixel = pixels[tiles[first[b] + row], place]
+            if pixel >= 0:
+                marks[m, 0] = 2 * sign - 1
+                marks[m, 1], marks[m, 2], marks[m, 3] = _coordinates(pixel, height, width)
     return marks
 
 
