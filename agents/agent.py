@@ -1,10 +1,10 @@
-"""Agents that choose actions: random, stored by us, or from a Stable-Baselines3 zip."""
+"""Agents that choose actions: random, planning, stored by us, or from a Stable-Baselines3 zip."""
 
 import io
 import json
 import zipfile
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,8 +12,11 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticCnnPolicy
 
 from eendream import storage
-from eendream.agents.network import MotionCNN
+from eendream.agents.network import MotionPolicy
+from eendream.agents.planner import Planner
 from eendream.devices import seeded
+from eendream.envs.core import open_world
+from eendream.envs.sources import source_of
 from eendream.errors import InputError
 from eendream.recipe import Recipe
 
@@ -36,51 +39,66 @@ class RandomAgent:
 class PolicyAgent:
     """Samples from an actor-critic policy. Its likeliest action alone can stall a game."""
 
-    def __init__(self, recipe: Recipe, network: str, weights: dict[str, torch.Tensor]) -> None:
-        self.recipe = recipe
-        channels, height, width = recipe.frame_shape
-        space = spaces.Box(0, 255, (recipe.context * channels, height, width), np.uint8)
-        options = {
-            "NatureCNN": {},
-            "MotionCNN": {
-                "features_extractor_class": MotionCNN,
-                "features_extractor_kwargs": {"frame_channels": channels},
-            },
-        }[network]
-        with seeded(0):
-            self.policy = ActorCriticCnnPolicy(
-                space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options
-            )
-        self.policy.load_state_dict(weights)
+    def __init__(self, recipe: Recipe, policy: Any) -> None:
+        self.recipe, self.policy = recipe, policy
 
     @torch.inference_mode()
     def logits(self, observations: np.ndarray) -> np.ndarray:
         stack = np.moveaxis(observations, -1, 1) if self.recipe.channels_last else observations
-        features = self.policy.pi_features_extractor(torch.tensor(stack) / 255)
-        return self.policy.action_net(self.policy.mlp_extractor.forward_actor(features)).numpy()
+        policy = self.policy
+        features = policy.extract_features(torch.tensor(stack, device=policy.device))
+        return policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
 
     def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         logits = self.logits(observations)
         return np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
 
 
-def load_agent(name: str | Path, recipe: Recipe) -> Agent:
-    """`name` is "random", a shipped name, an agent's folder or a Stable-Baselines3 zip."""
+def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Agent:
+    """`name` is "random", "planner", a shipped name, an agent's folder or an SB3 zip.
+
+    The planner plans with `model`, or else with the shipped model of the recipe's source.
+    """
     if name == "random":
         return RandomAgent(recipe)
+    if name == "planner":
+        return _planner(recipe, model)
     path = storage.find(name, "agent")
-    if path.is_file():
-        return _load_zip(path, recipe)
+    return PolicyAgent(recipe, (_read_zip if path.is_file() else read_policy)(path, recipe))
+
+
+def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticCnnPolicy:
+    """The policy of an agent that we stored."""
+    path = storage.find(name, "agent")
     config = storage.read_config(path, "agent")
     with storage.reading(path / storage.CONFIG):
-        network = config["network"]
         Recipe.from_json(config["recipe"]).require_same(recipe, f"Agent {name}", "this environment")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
     with storage.reading(path / storage.WEIGHTS):
-        return PolicyAgent(recipe, network, weights)
+        return _policy(MotionPolicy, recipe, weights, frame_channels=recipe.frame_shape[0])
 
 
-def _load_zip(path: Path, recipe: Recipe) -> Agent:
+def _planner(recipe: Recipe, model: str | None) -> Planner:
+    source = source_of(recipe)
+    if source is not None:
+        world = open_world(model or source.model, source.env_id)
+        world.recipe.require_same(recipe, "The planner's model", "this environment")
+        return Planner(world, source.foresight, source.discount)
+    if model is None:
+        raise InputError("The planner needs --model here: no shipped one fits this environment.")
+    return Planner(open_world(model, None))
+
+
+def _policy(kind: type, recipe: Recipe, weights: Any, **options: Any) -> ActorCriticCnnPolicy:
+    channels, height, width = recipe.frame_shape
+    space = spaces.Box(0, 255, (recipe.context * channels, height, width), np.uint8)
+    with seeded(0):
+        policy = kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
+    policy.load_state_dict(weights)
+    return policy
+
+
+def _read_zip(path: Path, recipe: Recipe) -> ActorCriticCnnPolicy:
     """Read the weights alone. `A2C.load` would unpickle, and so run the file's code."""
     with storage.reading(path), zipfile.ZipFile(path) as archive:
         if max(member.file_size for member in archive.infolist()) > LARGEST_ZIP_MEMBER:
@@ -92,11 +110,12 @@ def _load_zip(path: Path, recipe: Recipe) -> Agent:
         for key in [key for key in weights if key.startswith("features_extractor.")]:
             weights.setdefault(f"pi_{key}", weights[key])
             weights.setdefault(f"vf_{key}", weights[key])
-    # These two change what a policy computes and leave no trace in its weights.
-    if "features_extractor_class" in options or not options.get("normalize_images", True):
-        raise InputError(f"{path} has its own feature extractor. Only the stock CnnPolicy loads.")
+    # These change what a policy computes, and may leave no trace in its weights.
+    usual = options.get("normalize_images", True) and options.get("share_features_extractor", True)
+    if "features_extractor_class" in options or "activation_fn" in options or not usual:
+        raise InputError(f"{path} changes the network. Only the stock CnnPolicy loads.")
     try:
-        return PolicyAgent(recipe, "NatureCNN", weights)
+        return _policy(ActorCriticCnnPolicy, recipe, weights)
     except RuntimeError as error:
         raise InputError(
             f"{path} is not an A2C or PPO CnnPolicy for observations of shape "

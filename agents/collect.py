@@ -23,6 +23,11 @@ LONGEST_DETOUR = 60
 class Seat:
     """One environment and its running episode. Now and then it holds a random action a while."""
 
+    first: np.ndarray
+    steps: list[tuple[int, np.ndarray, float, bool]]
+    chance: float
+    detour: int  # steps that are left of it
+
     def __init__(self, source: Source, explores: bool, rng: np.random.Generator) -> None:
         self.env = gym.make(source.env_id, max_episode_steps=source.episode_steps)
         self.recipe, self.explores, self.rng = source.recipe, explores, rng
@@ -31,7 +36,7 @@ class Seat:
     def step(self, action: int, writer: EpisodeWriter) -> None:
         if self.detour == 0 and self.rng.random() < self.chance:
             self.held = int(self.rng.integers(len(self.recipe.actions)))
-            self.detour: int = min(self.rng.zipf(1.6), LONGEST_DETOUR)
+            self.detour = min(self.rng.zipf(1.6), LONGEST_DETOUR)
         if self.detour > 0:
             action, self.detour = self.held, self.detour - 1
         self.observation, reward, terminated, truncated, _ = self.env.step(action)
@@ -51,7 +56,7 @@ class Seat:
     def _begin(self, seed: int | None = None) -> None:
         self.observation, _ = self.env.reset(seed=seed)
         self.first = self.recipe.newest_frame(self.observation)
-        self.steps: list[tuple[int, np.ndarray, float, bool]] = []
+        self.steps = []
         self.chance, self.detour = self.explores * self.rng.choice(DETOUR_CHANCES), 0
 
 
@@ -64,7 +69,6 @@ def collect(
     with write_episodes(out, source.recipe, settings | {"seed": seed}) as writer:
         left = steps - writer.steps
         if left <= 0:
-            print(f"{out} holds {writer.steps:,} steps already. Raise --steps to add more.")
             return
         rng = np.random.default_rng([seed, writer.steps])  # a resumed run plays new games
         count = np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)

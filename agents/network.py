@@ -1,9 +1,13 @@
 """The policy network of the agents that we train."""
 
+from typing import Any
+
 import torch
+import torch.nn.functional as F
 from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticCnnPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from torch import nn
+from torch import Tensor, nn
 
 MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 
@@ -15,16 +19,41 @@ class MotionCNN(BaseFeaturesExtractor):
         super().__init__(observation_space, features_dim=256)
         self.frame_channels = frame_channels
         self.convolutions = nn.Sequential(
-            nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
+            first := nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
             nn.ReLU(),
             nn.Conv2d(16, 32, 4, stride=2),
             nn.ReLU(),
             nn.Flatten(),
         )
+        self._first = (first,)  # in a tuple, so that it is stored once
         width = self.convolutions(torch.zeros(1, *observation_space.shape)).shape[1]
         self.linear = nn.Sequential(nn.Linear(width, self.features_dim), nn.ReLU())
 
-    def forward(self, stack: torch.Tensor) -> torch.Tensor:
-        channels = self.frame_channels
-        motion = MOTION_GAIN * (stack[:, channels:] - stack[:, :-channels])
-        return self.linear(self.convolutions(torch.cat([motion, stack[:, -channels:]], dim=1)))
+    def forward(self, stack: Tensor) -> Tensor:
+        """`stack` is (B, context * C, H, W), in grey levels."""
+        (first,), channels = self._first, self.frame_channels
+        # Passes over the pixels are the main cost, so the weights are differenced and scaled.
+        motion, newest = MOTION_GAIN * first.weight[:, :-channels], first.weight[:, -channels:]
+        later = F.pad(motion, (0, 0, 0, 0, channels, 0))
+        weight = (later + torch.cat([-motion, newest], dim=1)) / 255
+        pixels = stack.contiguous(memory_format=torch.channels_last).float()
+        features = F.conv2d(pixels, weight, first.bias, first.stride)
+        for layer in (*list(self.convolutions)[1:], self.linear):
+            features = layer(features)
+        return features
+
+
+class MotionPolicy(ActorCriticCnnPolicy):
+    """An actor-critic on a `MotionCNN`, which gets the frames as bytes."""
+
+    def __init__(self, *arguments: Any, frame_channels: int = 1, **options: Any) -> None:
+        super().__init__(
+            *arguments,
+            features_extractor_class=MotionCNN,
+            features_extractor_kwargs={"frame_channels": frame_channels},
+            normalize_images=False,
+            **options,
+        )
+
+    def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor:
+        return self.features_extractor(obs)

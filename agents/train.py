@@ -1,67 +1,82 @@
-"""Training Stable-Baselines3's A2C within a budget, resumably."""
+"""Training an agent in a dream or a real environment, within a budget and resumably."""
 
-from collections import deque
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import A2C
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import DummyVecEnv
 
 from eendream import checkpoint, storage
-from eendream.agents.network import MotionCNN
+from eendream.agents.agent import PolicyAgent, read_policy
+from eendream.agents.evaluate import mean_return
+from eendream.agents.learners import Algorithm, ClippedRewards, make_batch, make_learner
 from eendream.budget import Budget
-from eendream.devices import pick_device
-from eendream.envs.make import make_env, recipe_of
+from eendream.envs.make import find_spec, is_dream, recipe_of
+from eendream.envs.sources import source_of
 from eendream.errors import require_seed
+from eendream.plots import plot_curves
 
-ENVIRONMENTS = 16
-LEARNING_RATE = 1e-3
 SECONDS_BETWEEN_SAVES = 60
-
-
-class GameScores(gym.Wrapper):
-    """Notes the true score of each whole game, and hands the learner the reward's sign."""
-
-    def __init__(self, env: gym.Env, scores: deque[float]) -> None:
-        super().__init__(env)
-        self.scores, self.score = scores, 0.0
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        self.score += float(reward)
-        if info.get("game_over", terminated or truncated):
-            self.scores.append(self.score)
-            self.score = 0.0
-        return observation, float(np.sign(float(reward))), terminated, truncated, info
+REPORTS = 10  # in one budget
+REAL_SHARE = 0.03  # real steps that a report takes for each step of training
 
 
 class Supervisor(BaseCallback):
-    """Keeps the budget, shows the score and saves the run."""
+    """Keeps the budget, saves the run, and plots its returns beside those in the real `twin`.
 
-    def __init__(self, out: Path, budget: Budget, scores: deque[float]) -> None:
+    The twin only shows an agent that exploits its dream. It neither trains nor picks anything.
+    """
+
+    def __init__(
+        self,
+        out: Path,
+        budget: Budget,
+        envs: ClippedRewards,
+        name: str,
+        twin: gym.Env | None,
+        curves: dict[str, list[float]],
+    ) -> None:
         super().__init__()
-        self.out, self.budget, self.scores = out, budget, scores
-        self.saved_at = budget.seconds_done
+        self.out, self.budget, self.envs = out, budget, envs
+        self.name, self.twin, self.curves = name, twin, curves
+        self.saved_at, self.period = budget.seconds_done, int(REPORTS * budget.fraction)
 
     def _on_step(self) -> bool:
-        self.budget.advance(ENVIRONMENTS)
+        self.budget.advance(self.envs.num_envs)
         return self.budget.running
 
     def _on_rollout_start(self) -> None:
-        if self.scores:
-            self.budget.show(score=float(np.mean(self.scores)))
-            self.logger.record("rollout/game_score", np.mean(self.scores))
+        if self.envs.returns:
+            self.budget.show(episode_return=float(np.mean(self.envs.returns)))
+            self.logger.record(f"return/{self.name}", np.mean(self.envs.returns))
+        self.report()
         if self.budget.seconds_done > self.saved_at + SECONDS_BETWEEN_SAVES:
             self.save()
 
+    def report(self) -> None:
+        period, steps = int(REPORTS * self.budget.fraction), self.budget.steps_done
+        if not self.envs.returns or (period == self.period and not self.budget.spent):
+            return
+        self.period = period
+        figures = {"steps": steps, self.name: float(np.mean(self.envs.returns))}
+        if self.twin is not None:
+            agent = PolicyAgent(recipe_of(self.twin), self.model.policy)
+            since = steps - self.curves.get("steps", [0])[-1]
+            figures["real"] = mean_return(agent, self.twin, round(REAL_SHARE * since), seed=period)
+            self.logger.record("return/real", figures["real"])
+        for name, value in figures.items():
+            self.curves.setdefault(name, []).append(value)
+        storage.write_json(self.out / "returns.json", self.curves)
+        returns = {name: values for name, values in self.curves.items() if name != "steps"}
+        labels = "training steps", "mean return of an episode"
+        plot_curves(self.out / "returns.png", labels, self.curves["steps"], returns)
+
     def save(self) -> None:
         policy = self.model.policy
-        checkpoint.save(self.out, policy, policy.optimizer, self.budget)
+        checkpoint.save(self.out, policy, policy.optimizer, self.budget, self.curves)
         trained = {"steps": self.budget.steps_done, "seconds": round(self.budget.seconds_done)}
         storage.write_tensors(self.out / storage.WEIGHTS, policy.state_dict(), trained)
         self.saved_at = self.budget.seconds_done
@@ -72,46 +87,41 @@ def train_agent(
     out: Path,
     budget: Budget,
     *,
-    model: str | None = None,
+    model: str | Path | None = None,
+    algorithm: Algorithm = "a2c",
+    start_from: str | Path | None = None,
+    compare: bool = True,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
 ) -> None:
+    """With `compare`, an agent in a dream is also tried in that dream's real twin, for the plot."""
     require_seed(seed)
-    scores: deque[float] = deque(maxlen=100)
-    envs = DummyVecEnv([lambda: GameScores(make_env(env_id, model), scores)] * ENVIRONMENTS)
-    recipe = recipe_of(envs.envs[0])
-    learner = A2C(
-        "CnnPolicy",
-        envs,
-        # Constant for the first half of the budget, then falling to zero.
-        learning_rate=lambda _: LEARNING_RATE * min(1.0, 2 * (1 - budget.fraction)),
-        n_steps=8,
-        gae_lambda=0.95,
-        ent_coef=0.01,
-        vf_coef=0.25,
-        use_rms_prop=False,
-        policy_kwargs={
-            "features_extractor_class": MotionCNN,
-            "features_extractor_kwargs": {"frame_channels": recipe.frame_shape[0]},
-            "optimizer_kwargs": {"eps": 1e-5, "fused": True},
-        },
-        seed=seed,
-        device=pick_device(device),
-    )
-    settings = {"algorithm": "A2C", "env_id": env_id, "model": model, "seed": seed}
+    spec, envs = find_spec(env_id), make_batch(env_id, model, device)
+    (recipe,) = envs.get_attr("recipe", 0)
+    learner = make_learner(algorithm, envs, budget, seed, device)
+    if start_from is not None:
+        learner.policy.load_state_dict(read_policy(start_from, recipe).state_dict())
+    source = source_of(recipe) if compare and is_dream(spec) else None
+    twin = None
+    if source is not None and source.recipe == recipe:
+        twin = gym.make(source.env_id, max_episode_steps=spec.max_episode_steps or 1000)
+    settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": spec.id, "seed": seed}
+    settings |= {"model": storage.digest(model, "model")}
+    settings |= {"start_from": storage.digest(start_from, "agent")}
     with storage.claim(out, "agent", settings):
-        checkpoint.restore(out, learner.policy, learner.policy.optimizer, budget)
+        curves = checkpoint.restore(out, learner.policy, learner.policy.optimizer, budget) or {}
         if budget.spent:
-            print(f"{out} has used this budget already. Raise --minutes to train on.")
             return
         config = {"network": "MotionCNN", "recipe": asdict(recipe), "command": command}
         storage.write_config(out, "agent", config | {"settings": settings})
         learner.num_timesteps = budget.steps_done
-        learner.set_random_seed(seed + budget.steps_done)  # a resumed run plays new games
+        learner.set_random_seed((seed + budget.steps_done) % 2**31)  # a resumed run plays anew
         learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
-        supervisor = Supervisor(out, budget, scores)
-        with budget.spending("A2C"):
+        name = "dream" if is_dream(spec) else "real"
+        supervisor = Supervisor(out, budget, envs, name, twin, curves)
+        with budget.spending(algorithm.upper()):
             learner.learn(10**12, supervisor, reset_num_timesteps=False)
+            supervisor.report()
             supervisor.save()
             learner.logger.close()

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from eendream.crane.model import CraneModel
+from eendream.crane.reach import Reaching
 from eendream.envs.base import Size
-from eendream.envs.sources import find_source
+from eendream.envs.snapshot import Snapshot
+from eendream.envs.sources import SOURCES, find_source
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
 from eendream.models import load_model, pictures_of
-from eendream.protocol import Encoded, State
-from eendream.replay import on_device, real_state
+from eendream.protocol import Encoded, Latent, State, WorldModel
+from eendream.replay import observed_state, on_device, real_state
 from eendream.unroll import LATENT_MODES, draw_latent
 
 MOST_ENVIRONMENTS = 16_384
@@ -25,6 +28,17 @@ class Outcome:
     terminated: np.ndarray
     truncated: np.ndarray  # the recording that z is encoded from has ended
     z: np.ndarray
+
+
+def open_world(name: str | Path, imitates: str | None, device: str = "cpu") -> WorldModel:
+    """A model that must fit the source which it `imitates`, with that source's task."""
+    model: WorldModel = load_model(name, device)
+    if imitates is not None:
+        source = find_source(imitates)
+        if source is SOURCES["crane-reach"] and isinstance(model, CraneModel):
+            model = Reaching(model)
+        model.recipe.require_same(source.recipe_like(model.recipe), f"Model {name}", imitates)
+    return model
 
 
 class Dreams:
@@ -47,11 +61,8 @@ class Dreams:
         if latent == "encoded" and data is None:
             raise InputError("latent='encoded' needs data=, a folder of recorded episodes.")
         self.count, self.latent = count, latent
-        self.model = load_model(model, device)
+        self.model = open_world(model, imitates, device)
         self.recipe = self.model.recipe
-        if imitates is not None:
-            wanted = find_source(imitates).recipe_like(self.recipe)
-            self.recipe.require_same(wanted, f"Model {model}", imitates)
         self.data = None if data is None else Episodes(data)
         if self.data is not None:
             self.recipe.require_same(self.data.recipe, f"Model {model}", str(data))
@@ -67,29 +78,27 @@ class Dreams:
         which: np.ndarray | None = None,
         options: dict[str, Any] | None = None,
     ) -> None:
-        """Put all dreams, or those numbered in `which`, in real start states."""
-        choices = self.model.start_count if self.data is None else len(self.data_starts)
-        count = self.count if which is None else len(which)
-        starts = rng.integers(choices, size=count)
-        if options and "start" in options:
-            require_range("options['start']", options["start"], 0, choices - 1)
-            starts[:] = options["start"]
-        if self.data is None:
-            fresh = self.model.stored_start(on_device(self.model, starts))
+        """Put all dreams, or those numbered in `which`, in the states that `options` asks for."""
+        count, options = self.count if which is None else len(which), options or {}
+        if "state" in options:
+            fresh = self._fitted(options["state"], count)
+        elif "observations" in options:
+            if self.latent == "encoded":
+                raise InputError("latent='encoded' follows its data, so it takes no observations.")
+            state = observed_state(self.model, options["observations"], options.get("actions"))
+            fresh = self._fitted(Snapshot(state, np.zeros(1, np.int64)), count)
         else:
-            positions = self.data_starts[starts]
-            self._positions[slice(None) if which is None else which] = positions
-            fresh = real_state(self.model, self.data, positions)
+            fresh = self._starts(rng, count, options.get("start"))
         if which is None:
-            self.state = fresh
+            self.state, self._positions = fresh.state, fresh.positions
         else:
-            for name, value in fresh.items():
+            self._positions[which] = fresh.positions
+            for name, value in fresh.state.items():
                 self.state[name][which] = value
 
     @torch.no_grad()
     def step(self, actions: np.ndarray, rng: np.random.Generator) -> Outcome:
-        if not self.state:
-            raise InputError("Call reset() before step().")
+        self._require_reset()
         truncated = np.zeros(self.count, bool)
         if self.latent == "encoded" and self.data is not None:
             ahead = self.model.predicted
@@ -97,7 +106,7 @@ class Dreams:
             truth = self.data.future(self._positions, ahead).frames
             truncated = self._positions >= last
             self._positions = np.minimum(self._positions + 1, last)
-            latent = Encoded(on_device(self.model, truth))
+            latent: Latent = Encoded(on_device(self.model, truth))
         else:
             latent = draw_latent(self.model, self.latent, self.count, rng)
         prediction = self.model.step(self.state, on_device(self.model, actions), latent)
@@ -106,9 +115,16 @@ class Dreams:
         rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)
         return Outcome(rewards.astype(np.float64), terminated, truncated, z)
 
-    def observations(self) -> np.ndarray:
-        """A new array, (count, *observation shape)."""
-        return self.recipe.observation(self.state["frames"].cpu().numpy()).copy()
+    def snapshot(self) -> Snapshot:
+        self._require_reset()
+        return Snapshot(self.state, self._positions)[:]
+
+    def observations(self, which: Any = slice(None), tensor: bool = False) -> Any:
+        """A new array (dreams, *observation shape), or a new tensor on the model's device."""
+        frames = self.state["frames"][which]
+        if tensor:
+            return self.recipe.observation(frames).clone(memory_format=torch.contiguous_format)
+        return self.recipe.observation(frames.cpu().numpy()).copy()
 
     def pictures(self, size: Size | None) -> list[np.ndarray]:
         return pictures_of(self.model, self.state, size)
@@ -116,3 +132,33 @@ class Dreams:
     def infos(self) -> dict[str, np.ndarray]:
         """The model's state, where it has learned one that is small enough to read."""
         return {"state": self.state["state"].cpu().numpy().copy()} if "state" in self.state else {}
+
+    def _require_reset(self) -> None:
+        if not self.state:
+            raise InputError("Call reset() first.")
+
+    def _starts(self, rng: np.random.Generator, count: int, wanted: int | None) -> Snapshot:
+        choices = self.model.start_count if self.data is None else len(self.data_starts)
+        starts = rng.integers(choices, size=count)
+        if wanted is not None:
+            require_range("options['start']", wanted, 0, choices - 1)
+            starts[:] = wanted
+        if self.data is None:
+            return Snapshot(self.model.stored_start(on_device(self.model, starts)), 0 * starts)
+        positions = self.data_starts[starts]
+        return Snapshot(real_state(self.model, self.data, positions), positions)
+
+    def _fitted(self, saved: Snapshot, count: int) -> Snapshot:
+        """A copy on our device, with a state for each of `count` dreams."""
+
+        def layout(state: State) -> dict[str, torch.Size]:
+            return {name: value.shape[1:] for name, value in state.items()}
+
+        example = self.state or self.model.stored_start(on_device(self.model, np.zeros(1, int)))
+        if not isinstance(saved, Snapshot) or layout(saved.state) != layout(example):
+            raise InputError("options['state'] must come from snapshot() of a dream like this one.")
+        if len(saved) not in (1, count):
+            raise InputError(f"options['state'] holds {len(saved)} dreams. Give 1 or {count}.")
+        copy = saved[np.arange(count) % len(saved)]
+        state = {name: value.to(self.model.latents.device) for name, value in copy.state.items()}
+        return Snapshot(state, copy.positions)

@@ -20,6 +20,10 @@ def picture_at(yaw_cell: int, height_cell: int, size: Size) -> np.ndarray:
     return trace(scene((yaw_cell - CENTRE[0]) * CELL_SIZE, height_cell * CELL_SIZE), *size)
 
 
+def moved(cell: np.ndarray, action: np.ndarray) -> np.ndarray:
+    return (cell + MOVES[action]).clip(0, np.array(CELLS) - 1)
+
+
 class CraneEnv(FrameEnv):
     """A ray-traced crane on a grid of 25 x 21 cells. It stops at the edges.
 
@@ -39,8 +43,7 @@ class CraneEnv(FrameEnv):
         return self._observed(self.picture()), {"cell": self.cell.copy()}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        moved = self.cell + MOVES[self.recipe.checked_actions(action)]
-        self.cell = moved.clip(0, np.array(CELLS) - 1)
+        self.cell = moved(self.cell, self.recipe.checked_actions(action))
         return self._observed(self.picture()), 0.0, False, False, {"cell": self.cell.copy()}
 
     def picture(self, size: Size | None = None) -> np.ndarray:

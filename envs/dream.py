@@ -6,6 +6,7 @@ import numpy as np
 
 from eendream.envs.base import FrameEnv, Size
 from eendream.envs.core import Dreams
+from eendream.envs.snapshot import Snapshot
 
 
 class DreamEnv(FrameEnv):
@@ -13,7 +14,11 @@ class DreamEnv(FrameEnv):
 
     Observation, actions, reward and end: those of the source that the model learned from.
     Start: one of the real states stored with the model, or with `data`, one of its episodes.
-    `reset(options={"start": n})` picks the n-th.
+
+    Options of `reset`:
+        start: the number of the start state.
+        state: a `snapshot()`. The same seed then repeats its future; another one branches it.
+        observations: real ones to go on from, oldest first; with `actions`, those between them.
 
     Arguments:
         model: a shipped name or a folder.
@@ -34,17 +39,20 @@ class DreamEnv(FrameEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.dreams.reset(self.np_random, options=options)
-        return self._observed(self.dreams.observations()[0]), self._info()
+        return self._observed(self.dreams.observations(0)), self._info()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         outcome = self.dreams.step(self.recipe.checked_actions(action)[None], self.np_random)
         return (
-            self._observed(self.dreams.observations()[0]),
+            self._observed(self.dreams.observations(0)),
             float(outcome.rewards[0]),
             bool(outcome.terminated[0]),
             bool(outcome.truncated[0]),
             self._info() | {"z": outcome.z[0]},
         )
+
+    def snapshot(self) -> Snapshot:
+        return self.dreams.snapshot()
 
     def picture(self, size: Size | None = None) -> np.ndarray:
         return self.dreams.pictures(size)[0]

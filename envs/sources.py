@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from eendream.crane.reach import reaching_recipe
 from eendream.errors import InputError
 from eendream.recipe import Recipe
 
@@ -15,6 +16,9 @@ class Source:
     keys: dict[str, int]  # pygame's key names, and the actions that they take
     idle_action: int | None  # taken while no key is held; with None, the world waits
     steps_per_second: int
+    model: str  # the shipped one
+    foresight: int = 40  # steps that the planner looks ahead
+    discount: float = 0.99
     episode_steps: int | None = None  # where `collect` cuts a source that never ends
     any_frame_size: bool = False
 
@@ -42,6 +46,7 @@ SOURCES = {
         keys={"space": 1, "right": 2, "left": 3},
         idle_action=0,
         steps_per_second=15,
+        model="breakout",
     ),
     "crane": Source(
         env_id="Crane-v0",
@@ -58,10 +63,19 @@ SOURCES = {
         keys={"left": 0, "right": 1, "up": 2, "down": 3},
         idle_action=None,
         steps_per_second=10,
+        model="crane",
         episode_steps=1_000,
         any_frame_size=True,
     ),
 }
+SOURCES["crane-reach"] = replace(
+    SOURCES["crane"],
+    env_id="Crane-Reach-v0",
+    recipe=reaching_recipe(SOURCES["crane"].recipe),
+    foresight=2,
+    discount=0.5,
+    episode_steps=None,
+)
 
 
 def find_source(name: str) -> Source:

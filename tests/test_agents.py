@@ -10,32 +10,15 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C
+from toys import CUE, cue_picture
 
 from eendream import InputError, storage
 from eendream.agents.agent import load_agent
 from eendream.agents.train import train_agent
 from eendream.budget import Budget
-from eendream.envs.base import FrameEnv
 from eendream.envs.sources import SOURCES
-from eendream.recipe import Recipe
 
 REAL, BREAKOUT = "EENReal-Breakout-v0", SOURCES["breakout"].recipe
-CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
-
-
-class CueEnv(FrameEnv):
-    """Pays for saying whether the picture is bright."""
-
-    def __init__(self):
-        super().__init__(CUE, None, None)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.cue = self.np_random.integers(2)
-        return np.full((2, 36, 36), 255 * self.cue, np.uint8), {}
-
-    def step(self, action):
-        return np.zeros((2, 36, 36), np.uint8), float(action == self.cue), True, False, {}
 
 
 class Trap:
@@ -66,13 +49,14 @@ def saved(content):
     return buffer.getvalue()
 
 
-def test_a2c_learns_a_cue_across_a_resume(tmp_path, monkeypatch):
-    monkeypatch.setattr("eendream.agents.train.make_env", lambda *_: CueEnv())
-    train_agent("cue", tmp_path, Budget(60, 3200))
-    train_agent("cue", tmp_path, Budget(60, 8000))
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+def test_a_cue_is_learned_across_a_resume(algorithm, tmp_path, monkeypatch):
+    monkeypatch.setattr("eendream.envs.make.is_ours", lambda _: True)
+    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm)
+    train_agent("Cue-v0", tmp_path, Budget(60, 8000), algorithm=algorithm)
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 8000
     cues = np.arange(100) % 2
-    pictures = np.broadcast_to(255 * cues[:, None, None, None], (100, 2, 36, 36)).astype(np.uint8)
+    pictures = np.stack([cue_picture(cue) for cue in cues])
     assert (load_agent(tmp_path, CUE).act(pictures, np.random.default_rng(0)) == cues).mean() > 0.9
 
 

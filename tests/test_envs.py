@@ -14,8 +14,9 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as check_sb3
 
 from eendream import InputError
+from eendream.envs.make import is_ours
 
-IDS = [name for name, x in gym.registry.items() if str(x.entry_point).startswith("eendream.")]
+IDS = [name for name, x in gym.registry.items() if is_ours(x)]
 DREAMS = [name for name in IDS if "Dream" in name]
 
 
@@ -79,7 +80,7 @@ def test_rendering_shows_the_newest_frame(env_id):
     env = make(env_id, render_mode="rgb_array")
     env.reset(seed=0)
     observation = env.step(3)[0]
-    newest = observation if "Crane" in env_id else observation[-1, ..., None]
+    newest = observation[..., -3:] if "Crane" in env_id else observation[-1, ..., None]
     assert (env.render() == newest).all()
     large = make(env_id, render_mode="rgb_array", render_size=(100, 130))
     large.reset(seed=0)

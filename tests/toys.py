@@ -1,14 +1,17 @@
 """Tiny worlds and models."""
 
+import gymnasium as gym
 import numpy as np
 
 from eendream.een.conv import ConvConfig
 from eendream.een.presets import Preset
 from eendream.een.tiled import TiledConfig
+from eendream.envs.base import FrameEnv
 from eendream.episodes import Episodes, write_episodes
 from eendream.recipe import Recipe
 
 FORK = Recipe("fork", "none", (1, 16, 16), context=2, actions=("WAIT", "GO"))
+CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
 TINY_CONV = Preset(
     ConvConfig(predicted=1, features=16, hidden=32, actions=True), "adam", 4e-3, 32, 0.3, 1, 0.5
 )
@@ -37,6 +40,28 @@ def write_fork(folder, rng, episodes=200):
             right = rng.random() < 0.5
             writer.add(1, RIGHT if right else LEFT, 3.0 * right, True)
     return Episodes(folder)
+
+
+def cue_picture(cue):
+    return np.full((2, 36, 36), 255 * cue, np.uint8)
+
+
+class CueEnv(FrameEnv):
+    """Pays for saying whether the picture is bright."""
+
+    def __init__(self):
+        super().__init__(CUE, None, None)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(2)
+        return cue_picture(self.cue), {}
+
+    def step(self, action):
+        return cue_picture(self.cue), float(action == self.cue), True, False, {}
+
+
+gym.register("Cue-v0", CueEnv)
 
 
 def contents(folder):

@@ -11,7 +11,7 @@ from eendream.errors import InputError
 COMMANDS = {
     "collect": "record episodes from a real source",
     "convert": "turn the crane assignment's ARFF files into episodes",
-    "train": "train an EEN, a crane model or an agent",
+    "train": "train an EEN, a crane model, an agent, or both in a loop",
     "evaluate": "measure a model or an agent",
     "render": "write a dream as a GIF, an MP4 or a PNG sheet",
     "play": "drive a dream in a window",

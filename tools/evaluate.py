@@ -12,7 +12,7 @@ from eendream import metrics, storage
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range, require_seed
 from eendream.models import load_model
-from eendream.plots import plot_psnr
+from eendream.plots import plot_curves
 from eendream.protocol import WorldModel
 from eendream.tools.cli import run
 
@@ -57,7 +57,7 @@ class ModelEvaluation(Evaluation):
         for x, *values in zip(figures[axis], *curves.values(), strict=True):
             print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
         path = self.plot or storage.unused_name((self.json or Path(name)).with_suffix(".png"))
-        plot_psnr(path, label, figures[axis], curves)
+        plot_curves(path, (label, "PSNR (dB)"), figures[axis], curves)
         print(f"Plot: {path}")
 
 
@@ -110,27 +110,35 @@ class Rollout(ModelEvaluation):
 
 @dataclass(kw_only=True)
 class AgentScore(Evaluation):
-    """An agent's unclipped score over whole games."""
+    """An agent's unclipped score over whole games, beside a random policy's."""
 
     agent: tyro.conf.Positional[str]
+    """A shipped name, an agent's folder, an SB3 zip, planner or random."""
     env_id: tyro.conf.Positional[str]
     episodes: int = 30
     """Whole games."""
     model: str | None = None
-    """The model, for a dream's id."""
+    """The model, for a dream's id or for the planner."""
 
     def run(self) -> dict[str, Any]:
         from eendream.agents.agent import load_agent
         from eendream.agents.evaluate import score_agent
-        from eendream.envs.make import make_env, recipe_of
+        from eendream.envs.make import find_spec, is_dream, make_env, recipe_of
 
-        with make_env(self.env_id, self.model) as env:
-            agent = load_agent(self.agent, recipe_of(env))
-            figures = score_agent(agent, env, self.episodes, self.seed)
-        interval = figures["interval"]
-        within = f" (95% interval {interval[0]:.1f} to {interval[1]:.1f})" if interval else ""
-        print(f"Mean score over {self.episodes} games: {figures['mean']:.1f}{within}")
-        return figures
+        only_plans = self.agent == "planner" and not is_dream(find_spec(self.env_id))
+        with make_env(self.env_id, None if only_plans else self.model) as env:
+            agents = {x: load_agent(x, recipe_of(env), self.model) for x in (self.agent, "random")}
+            scored = {x: score_agent(agents[x], env, self.episodes, self.seed) for x in agents}
+        print(f"Mean score over {self.episodes} games")
+        for name, figures in scored.items():
+            line = f"{name}: {figures['mean']:.1f}"
+            if figures["interval"]:
+                line += " (95% interval {:.1f} to {:.1f})".format(*figures["interval"])
+            if "reached" in figures:
+                line += f", reached {figures['reached']:.1%} of the goals"
+                line += f" in {figures['moves_over_shortest']:.2f} times the fewest moves"
+            print(f"{line}, {1000 * figures['seconds_per_move']:.1f} ms a move")
+        return scored[self.agent] | {"random": scored["random"]}
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -46,7 +46,7 @@ def main(arguments: Sequence[str]) -> None:
         seed=options.seed,
     )
     default = session.source.agent if session.source else "random"
-    session.agent = load_agent(options.agent or default, session.recipe)
+    session.agent = load_agent(options.agent or default, session.recipe, options.model)
     session.agent_plays = options.agent is not None
 
     from eendream.tools.viewer import Viewer  # pygame greets on import, unless `run` has hushed it

@@ -49,7 +49,8 @@ class Render:
 def _played(options: Render, steps: int) -> Iterator[Panels]:
     env = DreamEnv(model=options.model, latent=options.latent)
     size, source = env.recipe.scaled_size(options.scale), source_of(env.recipe)
-    agent = load_agent(options.agent or (source.agent if source else "random"), env.recipe)
+    name = options.agent or (source.agent if source else "random")
+    agent = load_agent(name, env.recipe, options.model)
     rng = np.random.default_rng(options.seed)
     observation, _ = env.reset(seed=options.seed)
     yield {"dream": env.picture(size)}

@@ -29,6 +29,16 @@ class TimedTraining(Training):
     """Stop after this many steps instead, if the minutes last."""
     device: str = "auto"
     """auto takes a CUDA GPU where there is one."""
+    start_from: str | None = None
+    """Begin with the weights of this shipped name or folder."""
+
+    def run(self, command: str) -> None:
+        budget = Budget(self.minutes, self.steps)
+        self.train(budget, command)
+        print(f"{budget.steps_done:,} steps have used the budget. Raise it to train on.")
+
+    def train(self, budget: Budget, command: str) -> None:
+        raise NotImplementedError
 
 
 @dataclass(kw_only=True)
@@ -51,7 +61,7 @@ class TrainEEN(TimedTraining):
     actions: bool = False
     """paper: tell the model the actions."""
 
-    def run(self, command: str) -> None:
+    def train(self, budget: Budget, command: str) -> None:
         from eendream.een.presets import find_preset
         from eendream.een.train import train_een
 
@@ -59,10 +69,15 @@ class TrainEEN(TimedTraining):
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
         preset = find_preset(self.preset, self.batch, **changes)
-        data, budget = Episodes(self.data), Budget(self.minutes, self.steps)
-        torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
         train_een(
-            data, self.out, preset, budget, seed=self.seed, device=self.device, command=command
+            Episodes(self.data),
+            self.out,
+            preset,
+            budget,
+            start_from=self.start_from,
+            seed=self.seed,
+            device=self.device,
+            command=command,
         )
 
 
@@ -96,20 +111,53 @@ class TrainCrane(Training):
 
 @dataclass(kw_only=True)
 class TrainAgent(TimedTraining):
-    """Train Stable-Baselines3's A2C in one of our environments."""
+    """Train Stable-Baselines3's A2C or PPO in a dream or a real environment."""
 
     env_id: tyro.conf.Positional[str]
     model: str | None = None
     """The model, for a dream's id."""
+    algorithm: Literal["a2c", "ppo"] = "a2c"
 
-    def run(self, command: str) -> None:
+    def train(self, budget: Budget, command: str) -> None:
         from eendream.agents.train import train_agent
 
         train_agent(
             self.env_id,
             self.out,
-            Budget(self.minutes, self.steps),
+            budget,
             model=self.model,
+            algorithm=self.algorithm,
+            start_from=self.start_from,
+            seed=self.seed,
+            device=self.device,
+            command=command,
+        )
+
+
+@dataclass(kw_only=True)
+class TrainLoop(Training):
+    """From nothing: collect with the agent, train the model, train the agent in it, and again."""
+
+    source: tyro.conf.Positional[str]
+    real_steps: int
+    minutes: float | None = None
+    """Of training, in all. By default 80 for 100,000 real steps, and in proportion."""
+    rounds: int | None = None
+    """By default 4, or fewer for under 8,000 real steps."""
+    device: str = "auto"
+
+    def run(self, command: str) -> None:
+        from eendream.agents.loop import Schedule, train_loop
+        from eendream.een.presets import find_preset
+        from eendream.envs.sources import find_source
+
+        minutes = 80 * self.real_steps / 100_000 if self.minutes is None else self.minutes
+        rounds = min(max(self.real_steps // 2000, 1), 4) if self.rounds is None else self.rounds
+        train_loop(
+            find_source(self.source),
+            self.out,
+            Schedule(self.real_steps, minutes, rounds),
+            find_preset("dream"),
             seed=self.seed,
             device=self.device,
             command=command,
@@ -118,10 +166,11 @@ class TrainAgent(TimedTraining):
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.extras.subcommand_cli_from_dict(
-        {"een": TrainEEN, "crane": TrainCrane, "agent": TrainAgent},
+        {"een": TrainEEN, "crane": TrainCrane, "agent": TrainAgent, "loop": TrainLoop},
         args=arguments,
         prog="eendream train",
     )
+    torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
     options.run(command_line("train", arguments))
     print(f"Saved in {options.out}")
 

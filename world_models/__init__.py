@@ -9,6 +9,7 @@ from eendream.errors import InputError
 __all__ = ["InputError"]
 
 EEN_HORIZON = 1000  # steps after which an EEN dream is truncated
+REACH_HORIZON = 100  # no goal is more than 44 moves away
 
 
 def _register_dream(env_id: str, horizon: int | None, **defaults: Any) -> None:
@@ -27,3 +28,5 @@ _register_dream("EENDream-Breakout-v0", EEN_HORIZON, model="breakout", imitates=
 gym.register("EENReal-Breakout-v0", "eendream.envs.atari:AtariEnv", kwargs={"source": "breakout"})
 _register_dream("CraneDream-v0", None, model="crane", imitates="crane")
 gym.register("Crane-v0", "eendream.envs.crane:CraneEnv")
+_register_dream("CraneDream-Reach-v0", REACH_HORIZON, model="crane", imitates="crane-reach")
+gym.register("Crane-Reach-v0", "eendream.envs.reach:ReachEnv", max_episode_steps=REACH_HORIZON)

@@ -11,12 +11,14 @@ from eendream import storage
 from eendream.pictures import plane
 
 
-def plot_psnr(path: Path, label: str, xs: list[int], curves: dict[str, list[float]]) -> None:
+def plot_curves(
+    path: Path, labels: tuple[str, str], xs: list[float], curves: dict[str, list[float]]
+) -> None:
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for name, values in curves.items():
         axes.plot(xs, values, marker=".", label=name.replace("_", " "))
-    axes.set(xlabel=label, ylabel="PSNR (dB)")
+    axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.grid(alpha=0.3)
     axes.legend()
     _write(figure, path)

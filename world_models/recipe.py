@@ -30,15 +30,18 @@ class Recipe:
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(len(self.actions))
 
-    def observation(self, frames: np.ndarray) -> np.ndarray:
-        """Frames (..., context, C, H, W), oldest first, as an agent sees them."""
+    def observation(self, frames: Any) -> Any:
+        """An array or tensor of frames (..., context, C, H, W), as an agent sees them."""
         stack = frames.reshape(*frames.shape[:-4], -1, *frames.shape[-2:])
-        return np.moveaxis(stack, -3, -1) if self.channels_last else stack
+        return stack.swapaxes(-3, -2).swapaxes(-2, -1) if self.channels_last else stack
+
+    def frames(self, observation: np.ndarray) -> np.ndarray:
+        """The inverse of `observation`."""
+        stack = np.moveaxis(observation, -1, -3) if self.channels_last else observation
+        return stack.reshape(*stack.shape[:-3], self.context, *self.frame_shape)
 
     def newest_frame(self, observation: np.ndarray) -> np.ndarray:
-        """The last frame (..., C, H, W) of an observation."""
-        stack = np.moveaxis(observation, -1, -3) if self.channels_last else observation
-        return stack[..., -self.frame_shape[0] :, :, :]
+        return self.frames(observation)[..., -1, :, :, :]
 
     def scaled_size(self, scale: int) -> tuple[int, int]:
         return scale * self.frame_shape[1], scale * self.frame_shape[2]

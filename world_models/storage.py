@@ -1,5 +1,6 @@
 """Reading and writing our files: atomic, versioned and free of pickles."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -104,6 +105,15 @@ def find(name: str | Path, kind: str) -> Path:
             f"There is no {kind} at '{name}'. Give a path or a shipped name: {', '.join(shipped)}."
         )
     return path
+
+
+def digest(name: str | Path | None, kind: str) -> str | None:
+    """Tells the weights of models or agents apart, wherever their folders lie."""
+    if name is None:
+        return None
+    path = find(name, kind) / WEIGHTS
+    with reading(path):
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def require_new(*paths: Path | None) -> None:

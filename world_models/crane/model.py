@@ -13,9 +13,10 @@ from eendream.errors import require_range
 from eendream.protocol import Latent, Prediction, State
 from eendream.recipe import Recipe
 
-PIXELS_AT_ONCE = 16_384  # few enough to stay in the cache
+PIXELS_AT_ONCE = 4096  # few enough to stay in the cache
 PLACE_FREQUENCY, STATE_FREQUENCY = 12.0, 2.0
-LANDMARKS, SEARCH_PIXELS, SEARCH_STEPS = 1024, 400, 30
+LANDMARKS, SEARCH_PIXELS, SEARCH_STEPS = 1024, 400, 4
+NUDGE, MOST_NUDGES, DAMPING = 0.01, 10, 1e-4  # a nudge is this share of the states' spread
 
 
 @dataclass(frozen=True)
@@ -139,21 +140,21 @@ class CraneModel(nn.Module):
     def stored_start(self, indices: Tensor) -> State:
         return self._showing(self.path[indices])
 
+    @torch.no_grad()
     def start(self, frames: Tensor, actions: Tensor) -> State:
-        """Infer states by generative backpropagation, from the likest state of the training."""
+        """Find the states that draw these frames: Gauss-Newton, from the likest known state."""
         spots, landmarks, looks = self._landmarks
-        wanted = frames[:, -1].flatten(2)[..., spots] / 255
-        nearest = landmarks[torch.cdist(wanted.flatten(1), looks).argmin(1)]
-        shift = torch.zeros_like(nearest, requires_grad=True)
-        optimizer = torch.optim.Adam([shift])
-        for step in range(SEARCH_STEPS):
-            optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / SEARCH_STEPS)
-            with torch.enable_grad():
-                states = nearest + shift * self.transition.deviation
-                error = self.colours(states, self.places()[spots]).clamp(0, 1) - wanted
-                (shift.grad,) = torch.autograd.grad(error.square().sum(), shift)
-            optimizer.step()
-        return self._showing(nearest + shift.detach() * self.transition.deviation)
+        wanted = (frames[:, -1].flatten(2)[..., spots] / 255).flatten(1)
+        states, places = landmarks[torch.cdist(wanted, looks).argmin(1)], self.places()[spots]
+        nudges = torch.diag(NUDGE * self.transition.deviation)
+        damping = DAMPING * torch.eye(len(nudges), device=nudges.device)
+        for _ in range(SEARCH_STEPS):
+            tried = (states[:, None] + F.pad(nudges, (0, 0, 1, 0))).flatten(0, 1)
+            seen = self.colours(tried, places).clamp(0, 1).reshape(len(states), len(nudges) + 1, -1)
+            slopes, errors = seen[:, 1:] - seen[:, :1], wanted - seen[:, 0]
+            amounts = torch.linalg.solve(slopes @ slopes.mT + damping, slopes @ errors[..., None])
+            states = states + amounts[..., 0].clamp(-MOST_NUDGES, MOST_NUDGES) @ nudges
+        return self._showing(states)
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
         state = self._showing(self.transition(state["state"], actions))

@@ -54,6 +54,15 @@ class OutcomeHead(nn.Module):
         logits = self.layers(features)
         return self.values[logits[:, 1:].argmax(1)], logits[:, 0] > 0
 
+    def adopt(self, values: Tensor) -> None:
+        """Switch to other reward values. A new one starts as a less likely twin of its nearest."""
+        gaps, nearest = (values[:, None] - self.values).abs().min(1)
+        last, rows = self.layers[-1], F.pad(1 + nearest, (1, 0))
+        assert isinstance(last, nn.Linear)
+        last.weight = nn.Parameter(last.weight[rows])
+        last.bias = nn.Parameter(last.bias[rows] - 2.0 * F.pad(gaps > 0, (1, 0)))
+        self.values = values
+
     def loss(self, features: Tensor, truth: Truth) -> Tensor:
         """One loss a sample, (B,)."""
         logits = self.layers(features)

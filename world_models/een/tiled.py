@@ -95,7 +95,7 @@ class TiledEEN(EEN):
         forecast = self.predictor(state, truth.actions, 3 * int(changed.sum()) + 2 * len(tiles))
         gate = F.binary_cross_entropy_with_logits(forecast.gate_logits, changed.float())
         tiles = tiles.clone()
-        pictures, outcomes, prior, marked = [], [], gate.new_zeros(()), 0
+        pictures, outcomes, prior, marked = [], list[Tensor](), gate.new_zeros(()), 0
         for sketch, marks in self._revisions(forecast, state, Encoded(truth.frames)):
             true = sketch.pick(true_tiles).float()
             faint = (sketch.pick(moved) == 0) & (sketch.pick(difference) <= FAINT)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from eendream.een.streams import Streams
 from eendream.een.validation import dream_faults, validation_losses
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_seed
-from eendream.models import build_model, save_weights
+from eendream.models import build_model, load_model, save_weights
 from eendream.muon import Muon
 from eendream.replay import on_device
 
@@ -44,6 +45,7 @@ def train_een(
     preset: Preset,
     budget: Budget,
     *,
+    start_from: str | Path | None = None,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
@@ -51,6 +53,7 @@ def train_een(
     """Train into `out`, or go on from the checkpoint there."""
     require_seed(seed)
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
+    settings["start_from"] = storage.digest(start_from, "model")
     config = {
         "model": asdict(preset.model),
         "recipe": asdict(data.recipe),
@@ -58,11 +61,14 @@ def train_een(
         "command": command,
         "settings": settings,
     }
-    run = Run(build_model(config, seed).to(pick_device(device)), data, out, preset, budget, seed)
+    model = build_model(config, seed).to(pick_device(device))
+    model.prepare(on_device(model, data.frames(spread(data.positions("train"), 255))))
+    if start_from is not None:
+        _inherit(model, start_from)
+    run = Run(model, data, out, preset, budget, seed, grown=start_from is not None)
     with storage.claim(out, "model", settings):
         run.restore()
         if budget.spent:
-            print(f"{out} has used this budget already. Raise --minutes to train on.")
             return
         storage.write_config(out, "model", config)
         with budget.spending("train"), SummaryWriter(str(out / "tensorboard")) as curves:
@@ -71,13 +77,20 @@ def train_een(
 
 class Run:
     def __init__(
-        self, model: EEN, data: Episodes, out: Path, preset: Preset, budget: Budget, seed: int
+        self,
+        model: EEN,
+        data: Episodes,
+        out: Path,
+        preset: Preset,
+        budget: Budget,
+        seed: int,
+        grown: bool,
     ) -> None:
+        """A `grown` model has been trained before, so it skips stage one."""
         self.model, self.data, self.out = model, data, out
         self.preset, self.budget, self.seed = preset, budget, seed
         data.positions("validation", model.predicted)  # too little data should stop us now
         store_starts(model, data)
-        model.prepare(on_device(model, data.frames(spread(data.positions("train"), 255))))
         model.latents = torch.zeros(1, model.latent_size, device=model.latents.device)
         self.streams = Streams(model, data, preset.batch, preset.stream_length)
         self.saved = torch.nn.ModuleDict({"model": model, "streams": self.streams})
@@ -87,7 +100,7 @@ class Run:
             if preset.optimizer == "muon"
             else torch.optim.Adam(trainable, preset.rate)
         )
-        self.progress = Progress()
+        self.progress, self.grown = Progress(conditional=grown), grown
         # Validation takes a few percent of the budget, whatever its size.
         wanted = 256 * budget.minutes if budget.steps is None else budget.steps * preset.batch / 100
         self.samples = int(np.clip(wanted, 64, 16_384))
@@ -95,7 +108,7 @@ class Run:
 
     def restore(self) -> None:
         notes = checkpoint.restore(self.out, self.saved, self.optimizer, self.budget)
-        self.progress = Progress(**notes or {})
+        self.progress = self.progress if notes is None else Progress(**notes)
 
     def train(self, curves: SummaryWriter) -> None:
         budget, saved_at = self.budget, self.budget.seconds_done
@@ -135,7 +148,7 @@ class Run:
         self.optimizer.step()
         # A young model's frames are too poor to learn from, so self-feeding fades in.
         ripeness = min(fraction / preset.stage_one - 1.5, step / SELF_FEEDING_STEPS - 1)
-        self.streams.advance(model, truth, lesson, min(max(ripeness, 0), 1))
+        self.streams.advance(model, truth, lesson, min(max(ripeness, self.grown), 1))
         losses = {name: loss.item() for name, loss in lesson.losses.items()}
         return losses | lesson.counts | {"rate": rate}
 
@@ -162,6 +175,16 @@ class Run:
 
     def _save_checkpoint(self) -> None:
         checkpoint.save(self.out, self.saved, self.optimizer, self.budget, asdict(self.progress))
+
+
+def _inherit(model: Any, name: str | Path) -> None:
+    """Take over a trained model's weights. Its data may have had other reward values."""
+    old: Any = load_model(name, model.latents.device, fast=False)
+    old.recipe.require_same(model.recipe, f"Model {name}", "this data")
+    if old.config != model.config:
+        raise InputError(f"Model {name} has other settings than this preset: {old.config}.")
+    old.outcome.adopt(model.outcome.values)
+    model.load_state_dict(old.state_dict())
 
 
 def _reward_values(data: Episodes) -> list[float]:

@@ -53,7 +53,8 @@ def silu(x: ndarray) -> ndarray:
 
 class Chain:
     def __init__(self, *modules: nn.Module) -> None:
-        kinds = {nn.Linear: Linear, nn.LayerNorm: Norm, GatedBlock: Block, nn.SiLU: lambda _: silu}
+        kinds: dict[type, Callable[..., Layer]] = {nn.SiLU: lambda _: silu}
+        kinds |= {nn.Linear: Linear, nn.LayerNorm: Norm, GatedBlock: Block}
         self.layers: list[Layer] = [kinds[type(module)](module) for module in modules]
 
     def __call__(self, x: ndarray) -> ndarray:

@@ -57,7 +57,7 @@ def _block(typing: Any, panel: Any, depth: Any, sources: Any, targets: Any) -> A
 
 
 @compiled
-def _addresses(array: np.ndarray, row: int, column: int) -> tuple[int, ...]:
+def _addresses(array: np.ndarray, row: int, column: int) -> tuple[Any, ...]:
     """Of ROWS rows. Past the last row it repeats that one."""
     start, step, last = np.int64(array.ctypes.data) + 4 * column, array.strides[0], len(array) - 1
     return (
@@ -80,4 +80,4 @@ def multiply(x: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
             panel = np.int64(panels.ctypes.data) + number * panels.strides[0]
             for row in range(first, min(first + ROWS_IN_CACHE, len(x)), ROWS):
                 targets = _addresses(out, row, number * LANES)
-                _block(panel, x.shape[1], _addresses(x, row, 0), targets)
+                _block(panel, x.shape[1], _addresses(x, row, 0), targets)  # type: ignore[call-arg]

@@ -1,0 +1,87 @@
+"""Learning from few real steps: collect, train the model, train the agent in it, and again."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eendream import storage
+from eendream.agents.agent import load_agent
+from eendream.agents.collect import MOST_STEPS, collect
+from eendream.agents.train import train_agent
+from eendream.budget import Budget
+from eendream.een.presets import Preset
+from eendream.een.train import train_een
+from eendream.envs.sources import Source
+from eendream.episodes import Episodes
+from eendream.errors import require_range, require_seed
+
+MODEL_SHARE = 0.6  # of the minutes
+FEWEST_STEPS = 500  # a round
+
+
+@dataclass(frozen=True)
+class Schedule:
+    real_steps: int
+    minutes: float  # of training, in all
+    rounds: int
+
+    def __post_init__(self) -> None:
+        require_range("rounds", self.rounds, 1, 100)
+        require_range("real-steps", self.real_steps, FEWEST_STEPS * self.rounds, MOST_STEPS)
+        require_range("minutes", self.minutes, 0.01 * self.rounds, 1_000_000)
+
+
+def train_loop(
+    source: Source,
+    out: Path,
+    schedule: Schedule,
+    preset: Preset,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    command: str = "",
+) -> None:
+    """`out` becomes the newest agent's folder. Each stage has its own folder there, and resumes.
+
+    Only `collect` touches the real source, so `out/data` holds every real step.
+    """
+    require_seed(seed)
+    settings = {"env_id": source.env_id, **asdict(schedule), "preset": asdict(preset), "seed": seed}
+    config = {"network": "MotionCNN", "recipe": asdict(source.recipe), "command": command}
+    minutes, data = schedule.minutes / schedule.rounds, out / "data"
+    with storage.claim(out, "agent", settings):
+        storage.write_config(out, "agent", config | {"settings": settings})
+        for number in range(1, schedule.rounds + 1):
+            folder = out / f"round-{number}"
+            if (folder / "summary.json").exists():
+                continue
+            model, agent = (
+                out / f"round-{number - 1}" / name if number > 1 else None
+                for name in ("model", "agent")
+            )
+            steps = schedule.real_steps * number // schedule.rounds
+            print(f"Round {number} of {schedule.rounds}: up to {steps:,} real steps")
+            player = load_agent(agent or "random", source.recipe)
+            collect(source, player, data, steps, seed, {"agent": "loop"})
+            episodes = Episodes(data)
+            options: dict[str, Any] = {"seed": seed, "device": device, "command": command}
+            budget = Budget(MODEL_SHARE * minutes)
+            train_een(episodes, folder / "model", preset, budget, start_from=model, **options)
+            train_agent(
+                "EENDream-v0",
+                folder / "agent",
+                Budget((1 - MODEL_SHARE) * minutes),
+                model=folder / "model",
+                start_from=agent,
+                compare=False,
+                **options,
+            )
+            storage.write_tensors(
+                out / storage.WEIGHTS, *storage.read_tensors(folder / "agent" / storage.WEIGHTS)
+            )
+            newest = episodes.rows[-(schedule.real_steps // schedule.rounds) :]
+            collected = float(newest["reward"].sum() / max(np.count_nonzero(newest["first"]), 1))
+            summary = {"real_steps": episodes.step_count, "collected_return": collected}
+            storage.write_json(folder / "summary.json", summary)

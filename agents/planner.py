@@ -1,0 +1,95 @@
+"""A model-predictive planner: it needs no training, only a world model."""
+
+from collections import deque
+
+import numpy as np
+import torch
+
+from eendream.errors import require_range
+from eendream.protocol import State, WorldModel
+from eendream.replay import observed_state, on_device
+from eendream.unroll import draw_latent
+
+REPLANS = 10  # in one horizon
+MEAN_HOLD = 3  # steps for which a random plan keeps an action
+
+
+class Planner:
+    """Tries `plans` action sequences in the model, each in several `futures`, and follows the best.
+
+    Half of them are new and half vary the plan that it is following. It keeps the recent
+    observations of each environment, and sees from them when an episode begins.
+    """
+
+    def __init__(
+        self,
+        model: WorldModel,
+        horizon: int = 40,
+        discount: float = 0.99,
+        plans: int = 16,
+        futures: int = 2,
+    ) -> None:
+        for name, value in {"horizon": horizon, "plans": plans, "futures": futures}.items():
+            require_range(name, value, 1, 1000)
+        self.model, self.horizon, self.discount, self.plans = model, horizon, discount, plans
+        self.futures = futures if model.noise_size else 1
+        self._tracks: dict[int, Track] = {}
+
+    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.array([self._act(*pair, rng) for pair in enumerate(observations)])
+
+    @torch.no_grad()
+    def values(self, state: State, plans: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each plan's discounted return from a state (a batch of one), over its futures."""
+        model, totals = self.model, np.zeros(len(plans) * self.futures)
+        alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
+        for step, actions in enumerate(plans.repeat(self.futures, axis=0).T):
+            if len(kept) < len(totals) or step == 0:
+                state = {name: value[kept] for name, value in state.items()}
+            latent = draw_latent(model, "sampled", len(alive), rng)
+            prediction = model.step(state, on_device(model, actions[alive]), latent)
+            totals[alive] += self.discount**step * prediction.rewards.cpu().numpy()
+            kept = np.flatnonzero(~prediction.terminated.cpu().numpy())
+            state, alive = prediction.state, alive[kept]
+            if len(alive) == 0:
+                break
+        return totals.reshape(len(plans), -1).mean(1)
+
+    def _act(self, number: int, observation: np.ndarray, rng: np.random.Generator) -> int:
+        track = self._tracks.get(number)
+        if track is None or not self._follows(observation, track.observations[-1]):
+            track = self._tracks[number] = Track(self.model.history)
+        track.observations.append(observation.copy())
+        if len(track.plan) <= self.horizon - max(self.horizon // REPLANS, 1):
+            state = observed_state(self.model, list(track.observations), list(track.actions))
+            plans = self._candidates(track.plan, rng)
+            track.plan = plans[self.values(state, plans, rng).argmax()]
+        action, track.plan = int(track.plan[0]), track.plan[1:]
+        track.actions.append(action)
+        return action
+
+    def _follows(self, observation: np.ndarray, previous: np.ndarray) -> bool:
+        now, before = self.model.recipe.frames(np.stack([observation, previous]))
+        return np.array_equal(now[:-1], before[1:])
+
+    def _candidates(self, old: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shape, count = (self.plans, self.horizon), len(self.model.recipe.actions)
+        holds = (rng.random(shape) < 1 / MEAN_HOLD).cumsum(1)
+        plans = np.take_along_axis(rng.integers(count, size=(shape[0], shape[1] + 1)), holds, 1)
+        plans[:, 0] = np.arange(self.plans) % count  # so that each next move is tried
+        for number in range(self.plans // 2 if len(old) else 0):
+            start = rng.integers(len(old))
+            changed = np.arange(start, start + (rng.geometric(1 / MEAN_HOLD) if number else 0))
+            keep = np.setdiff1d(np.arange(len(old)), changed)
+            plans[number, keep] = old[keep]
+        # The old plan stays first, and so wins a tie.
+        return plans[np.sort(np.unique(plans, axis=0, return_index=True)[1])]
+
+
+class Track:
+    """What the planner knows of one episode."""
+
+    def __init__(self, history: int) -> None:
+        self.observations: deque[np.ndarray] = deque(maxlen=history)
+        self.actions: deque[int] = deque(maxlen=history - 1)
+        self.plan = np.empty(0, np.int64)

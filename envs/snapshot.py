@@ -1,0 +1,23 @@
+"""Saved states of dreams."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eendream.protocol import State
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Give it to `reset(options={"state": ...})`. Index it to pick or repeat dreams of a batch."""
+
+    state: State
+    positions: np.ndarray  # in the recording, for encoded z
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, which: Any) -> "Snapshot":
+        numbers = np.atleast_1d(np.arange(len(self))[which])
+        return Snapshot({key: x[numbers] for key, x in self.state.items()}, self.positions[numbers])

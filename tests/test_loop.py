@@ -1,0 +1,74 @@
+"""Agents that learn inside dreams."""
+
+import json
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from toys import CUE, TINY_TILED, CueEnv
+
+from eendream import storage
+from eendream.agents import loop
+from eendream.agents.agent import load_agent
+from eendream.agents.evaluate import score_agent
+from eendream.budget import Budget
+from eendream.envs.sources import SOURCES
+from eendream.episodes import Episodes
+
+
+def test_the_loop_learns_from_counted_real_steps_across_a_stop(tmp_path, monkeypatch):
+    taken, step, train_agent = [], CueEnv.step, loop.train_agent
+    monkeypatch.setattr(CueEnv, "step", lambda env, action: taken.append(1) or step(env, action))
+    budgets = iter([250, 6000, 50, 1, 50, 6000])  # in steps, so that a slow machine learns too
+    monkeypatch.setattr(loop, "Budget", lambda _: Budget(60, next(budgets)))
+
+    def stop_in_round_two(*arguments, start_from, **options):
+        if start_from is not None:
+            raise KeyboardInterrupt
+        train_agent(*arguments, start_from=start_from, **options)
+
+    def go():
+        source = replace(SOURCES["breakout"], env_id="Cue-v0", recipe=CUE)
+        preset = replace(TINY_TILED, model=replace(TINY_TILED.model, tile=12))
+        loop.train_loop(source, tmp_path, loop.Schedule(1000, 1, 2), preset, device="cpu")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "train_agent", stop_in_round_two)
+        go()
+    go()
+    assert len(taken) == Episodes(tmp_path / "data").step_count == 1000
+    assert score_agent(load_agent(tmp_path, CUE), gym.make("Cue-v0"), 100, 0)["mean"] > 0.9
+
+
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+def test_training_in_a_dream_plots_both_returns(algorithm, run, tmp_path):
+    options = ["--algorithm", algorithm, "--steps", 2600, "--out", tmp_path]
+    run("train", "agent", "EENDream-Breakout-v0", *options)
+    curves = json.loads((tmp_path / "returns.json").read_text())
+    assert len(curves["steps"]) == len(curves["dream"]) == len(curves["real"]) > 1
+    assert curves["steps"][-1] == storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"]
+    assert (tmp_path / "returns.png").exists()
+
+
+def test_the_shipped_dream_trained_agent_plays_the_real_game():
+    agent = load_agent("breakout-dream-trained", SOURCES["breakout"].recipe)
+    assert score_agent(agent, gym.make("EENReal-Breakout-v0"), 3, 0)["mean"] >= 16.4
+
+
+def test_the_tutorial_runs(run, tmp_path, monkeypatch):
+    text = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    tiny = {r"--minutes \d+": "--minutes 0.02", "5_000": "1", r"--episodes \d+": "--episodes 1"}
+    for usual, small in tiny.items():
+        text = re.sub(usual, small, text)
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for command in re.findall(r"^eendream (.*)", code, re.MULTILINE):
+            run(*shlex.split(command))
+    assert np.isfinite(names["score"]) and Path("agent.gif").exists()
