@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from eendream.errors import require_range
-from eendream.protocol import State, WorldModel
+from eendream.protocol import State, WorldModel, take_rows
 from eendream.replay import observed_state, on_device
 from eendream.unroll import draw_latent
 
@@ -45,7 +45,7 @@ class Planner:
         alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
         for step, actions in enumerate(plans.repeat(self.futures, axis=0).T):
             if len(kept) < len(totals) or step == 0:
-                state = {name: value[kept] for name, value in state.items()}
+                state = take_rows(state, kept)
             latent = draw_latent(model, "sampled", len(alive), rng)
             prediction = model.step(state, on_device(model, actions[alive]), latent)
             totals[alive] += self.discount**step * prediction.rewards.cpu().numpy()

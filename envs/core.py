@@ -15,7 +15,7 @@ from eendream.envs.sources import SOURCES, find_source
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
 from eendream.models import load_model, pictures_of
-from eendream.protocol import Encoded, Latent, State, WorldModel
+from eendream.protocol import Encoded, Latent, State, WorldModel, put_rows
 from eendream.replay import observed_state, on_device, real_state
 from eendream.unroll import LATENT_MODES, draw_latent
 
@@ -93,8 +93,7 @@ class Dreams:
             self.state, self._positions = fresh.state, fresh.positions
         else:
             self._positions[which] = fresh.positions
-            for name, value in fresh.state.items():
-                self.state[name][which] = value
+            put_rows(self.state, which, fresh.state)
 
     @torch.no_grad()
     def step(self, actions: np.ndarray, rng: np.random.Generator) -> Outcome:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eendream.protocol import State
+from eendream.protocol import State, take_rows
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,4 @@ class Snapshot:
 
     def __getitem__(self, which: Any) -> "Snapshot":
         numbers = np.atleast_1d(np.arange(len(self))[which])
-        return Snapshot({key: x[numbers] for key, x in self.state.items()}, self.positions[numbers])
+        return Snapshot(take_rows(self.state, numbers), self.positions[numbers])

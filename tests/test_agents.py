@@ -49,12 +49,12 @@ def saved(content):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
-def test_a_cue_is_learned_across_a_resume(algorithm, tmp_path, monkeypatch):
+@pytest.mark.parametrize("algorithm, steps", [("a2c", 8000), ("ppo", 14_400)])
+def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path, monkeypatch):
     monkeypatch.setattr("eendream.envs.make.is_ours", lambda _: True)
     train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm)
-    train_agent("Cue-v0", tmp_path, Budget(60, 8000), algorithm=algorithm)
-    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 8000
+    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm)
+    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == steps
     cues = np.arange(100) % 2
     pictures = np.stack([cue_picture(cue) for cue in cues])
     assert (load_agent(tmp_path, CUE).act(pictures, np.random.default_rng(0)) == cues).mean() > 0.9

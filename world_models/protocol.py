@@ -3,12 +3,31 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from eendream.recipe import Recipe
 
 # Tensors with the batch first. "frames" is uint8 (B, context, C, H, W), oldest first.
 State = dict[str, Tensor]
+
+
+# On a CPU these two use numpy. After an indexing, torch's threads spin on for some milliseconds,
+# and would take a core from the compiled step.
+def take_rows(state: State, rows: np.ndarray) -> State:
+    return {
+        name: torch.from_numpy(value.numpy()[rows]) if value.is_cpu else value[rows]
+        for name, value in state.items()
+    }
+
+
+def put_rows(state: State, rows: np.ndarray, fresh: State) -> None:
+    for name, value in fresh.items():
+        if value.is_cpu:
+            state[name].numpy()[rows] = value.numpy()
+        else:
+            state[name][rows] = value
 
 
 @dataclass(frozen=True)

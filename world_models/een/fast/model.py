@@ -15,7 +15,7 @@ from eendream.een.fast.networks import FastCorrector, FastGate, FastPredictor
 from eendream.een.gate import GATE_THRESHOLD
 from eendream.een.sketch import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 from eendream.een.tiled import TiledEEN
-from eendream.protocol import Encoded, Latent, Prediction, Sampled, State
+from eendream.protocol import Encoded, Latent, Prediction, Sampled, State, take_rows
 
 SMALLEST_PART, LARGEST_PART = 8, 64  # of a batch: worth a thread, and small enough for the cache
 
@@ -47,7 +47,7 @@ class FastTiledEEN(TiledEEN):
         return super().stored_start(torch.arange(self.start_count))
 
     def stored_start(self, indices: Tensor) -> State:
-        return {name: values[indices] for name, values in self._starts.items()}
+        return take_rows(self._starts, indices.numpy())
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
         if isinstance(latent, Encoded) or not actions.is_cpu:
