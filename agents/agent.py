@@ -21,6 +21,7 @@ from eendream.errors import InputError
 from eendream.recipe import Recipe
 
 LARGEST_ZIP_MEMBER = 2**30
+ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 
 
 class Agent(Protocol):
@@ -78,6 +79,11 @@ def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticCnnPolicy:
         return _policy(MotionPolicy, recipe, weights, frame_channels=recipe.frame_shape[0])
 
 
+def write_policy(folder: Path, policy: torch.nn.Module, notes: Any) -> None:
+    weights = {key: x.half() for key, x in policy.state_dict().items() if key[:3] not in ALIASES}
+    storage.write_tensors(folder / storage.WEIGHTS, weights, notes)
+
+
 def _planner(recipe: Recipe, model: str | None) -> Planner:
     source = source_of(recipe)
     if source is not None:
@@ -94,7 +100,9 @@ def _policy(kind: type, recipe: Recipe, weights: Any, **options: Any) -> ActorCr
     space = spaces.Box(0, 255, (recipe.context * channels, height, width), np.uint8)
     with seeded(0):
         policy = kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
-    policy.load_state_dict(weights)
+    # Our files, and zips from before SB3 1.7, hold the shared extractor under one name only.
+    shared = [key for key in weights if key.startswith("features_extractor.")]
+    policy.load_state_dict({x + key: weights[key] for key in shared for x in ALIASES} | weights)
     return policy
 
 
@@ -106,17 +114,13 @@ def _read_zip(path: Path, recipe: Recipe) -> ActorCriticCnnPolicy:
         options = json.loads(archive.read("data")).get("policy_kwargs", {})
         stored = io.BytesIO(archive.read("policy.pth"))
         weights = torch.load(stored, map_location="cpu", weights_only=True)
-        # Zips from before SB3 1.7 store the shared extractor under one name only.
-        for key in [key for key in weights if key.startswith("features_extractor.")]:
-            weights.setdefault(f"pi_{key}", weights[key])
-            weights.setdefault(f"vf_{key}", weights[key])
     # These change what a policy computes, and may leave no trace in its weights.
     usual = options.get("normalize_images", True) and options.get("share_features_extractor", True)
     if "features_extractor_class" in options or "activation_fn" in options or not usual:
         raise InputError(f"{path} changes the network. Only the stock CnnPolicy loads.")
     try:
         return _policy(ActorCriticCnnPolicy, recipe, weights)
-    except RuntimeError as error:
+    except (RuntimeError, TypeError) as error:
         raise InputError(
             f"{path} is not an A2C or PPO CnnPolicy for observations of shape "
             f"{recipe.observation_space().shape} and {len(recipe.actions)} actions."

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
@@ -15,14 +16,15 @@ from eendream.budget import Budget
 from eendream.devices import pick_device
 from eendream.envs.make import find_spec, is_dream, make_env
 from eendream.envs.sb3 import DreamVecEnv
-from eendream.envs.sources import source_of
+from eendream.envs.sources import Source, source_of
+from eendream.muon import Muon
 
 Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS = 16, 32
-LEARNING_RATE = 1e-3
+LEARNING_RATE = 2e-3
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
-    "a2c": (A2C, {"n_steps": 8, "vf_coef": 0.25, "use_rms_prop": False}),
+    "a2c": (A2C, {"n_steps": 8, "vf_coef": 0.25}),
     "ppo": (PPO, {"n_steps": 64, "batch_size": 256, "n_epochs": 2}),
 }
 
@@ -60,19 +62,21 @@ def make_learner(
     (recipe,) = envs.get_attr("recipe", 0)
     kind, settings = SETTINGS[algorithm]
     source = source_of(recipe)
-    return kind(
+    learner = kind(
         MotionPolicy,
         envs,
         # Constant for the first half of the budget, then falling to zero.
         learning_rate=lambda _: LEARNING_RATE * min(1.0, 2 * (1 - budget.fraction)),
-        gamma=source.discount if source else 0.99,
+        gamma=source.discount if source else Source.discount,
         gae_lambda=0.95,
         ent_coef=0.01,
-        policy_kwargs={
-            "frame_channels": recipe.frame_shape[0],
-            "optimizer_kwargs": {"eps": 1e-5, "fused": True},
-        },
+        policy_kwargs={"frame_channels": recipe.frame_shape[0]},
         seed=seed,
         device=pick_device(device),
         **settings,
     )
+    assert learner.env is not None
+    policy: Any = learner.policy
+    policy.optimizer = Muon(policy, LEARNING_RATE)
+    policy.features_extractor.usual[:] = torch.as_tensor(np.asarray(learner.env.reset()).mean(0))
+    return learner

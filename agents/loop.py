@@ -17,7 +17,7 @@ from eendream.envs.sources import Source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
 
-MODEL_SHARE = 0.6  # of the minutes
+MODEL_SHARE = 0.5  # of the minutes
 FEWEST_STEPS = 500  # a round
 
 
@@ -49,7 +49,7 @@ def train_loop(
     """
     require_seed(seed)
     settings = {"env_id": source.env_id, **asdict(schedule), "preset": asdict(preset), "seed": seed}
-    config = {"network": "MotionCNN", "recipe": asdict(source.recipe), "command": command}
+    config = {"recipe": asdict(source.recipe), "command": command}
     minutes, data = schedule.minutes / schedule.rounds, out / "data"
     with storage.claim(out, "agent", settings):
         storage.write_config(out, "agent", config | {"settings": settings})

@@ -15,9 +15,12 @@ MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 class MotionCNN(BaseFeaturesExtractor):
     """Sees the newest frame and the differences between frames, at a third of NatureCNN's cost."""
 
+    usual: Tensor  # a mean observation. Taken off, it leaves what matters, which speeds learning
+
     def __init__(self, observation_space: spaces.Box, frame_channels: int = 1) -> None:
         super().__init__(observation_space, features_dim=256)
         self.frame_channels = frame_channels
+        self.register_buffer("usual", torch.zeros(1, *observation_space.shape))
         self.convolutions = nn.Sequential(
             first := nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
             nn.ReLU(),
@@ -38,6 +41,7 @@ class MotionCNN(BaseFeaturesExtractor):
         weight = (later + torch.cat([-motion, newest], dim=1)) / 255
         pixels = stack.contiguous(memory_format=torch.channels_last).float()
         features = F.conv2d(pixels, weight, first.bias, first.stride)
+        features = features - F.conv2d(self.usual, weight, None, first.stride)
         for layer in (*list(self.convolutions)[1:], self.linear):
             features = layer(features)
         return features

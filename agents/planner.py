@@ -25,7 +25,7 @@ class Planner:
         self,
         model: WorldModel,
         horizon: int = 40,
-        discount: float = 0.99,
+        discount: float = 0.97,
         plans: int = 16,
         futures: int = 2,
     ) -> None:

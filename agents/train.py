@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
 from eendream import checkpoint, storage
-from eendream.agents.agent import PolicyAgent, read_policy
+from eendream.agents.agent import PolicyAgent, read_policy, write_policy
 from eendream.agents.evaluate import mean_return
 from eendream.agents.learners import Algorithm, ClippedRewards, make_batch, make_learner
 from eendream.budget import Budget
@@ -78,7 +78,7 @@ class Supervisor(BaseCallback):
         policy = self.model.policy
         checkpoint.save(self.out, policy, policy.optimizer, self.budget, self.curves)
         trained = {"steps": self.budget.steps_done, "seconds": round(self.budget.seconds_done)}
-        storage.write_tensors(self.out / storage.WEIGHTS, policy.state_dict(), trained)
+        write_policy(self.out, policy, trained)
         self.saved_at = self.budget.seconds_done
 
 
@@ -88,7 +88,7 @@ def train_agent(
     budget: Budget,
     *,
     model: str | Path | None = None,
-    algorithm: Algorithm = "a2c",
+    algorithm: Algorithm | None = None,
     start_from: str | Path | None = None,
     compare: bool = True,
     seed: int = 0,
@@ -99,6 +99,7 @@ def train_agent(
     require_seed(seed)
     spec, envs = find_spec(env_id), make_batch(env_id, model, device)
     (recipe,) = envs.get_attr("recipe", 0)
+    algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")
     learner = make_learner(algorithm, envs, budget, seed, device)
     if start_from is not None:
         learner.policy.load_state_dict(read_policy(start_from, recipe).state_dict())
@@ -113,7 +114,7 @@ def train_agent(
         curves = checkpoint.restore(out, learner.policy, learner.policy.optimizer, budget) or {}
         if budget.spent:
             return
-        config = {"network": "MotionCNN", "recipe": asdict(recipe), "command": command}
+        config = {"recipe": asdict(recipe), "command": command}
         storage.write_config(out, "agent", config | {"settings": settings})
         learner.num_timesteps = budget.steps_done
         learner.set_random_seed((seed + budget.steps_done) % 2**31)  # a resumed run plays anew

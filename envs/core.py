@@ -80,6 +80,8 @@ class Dreams:
     ) -> None:
         """Put all dreams, or those numbered in `which`, in the states that `options` asks for."""
         count, options = self.count if which is None else len(which), options or {}
+        if count == 0:
+            return
         if "state" in options:
             fresh = self._fitted(options["state"], count)
         elif "observations" in options:

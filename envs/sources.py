@@ -18,7 +18,7 @@ class Source:
     steps_per_second: int
     model: str  # the shipped one
     foresight: int = 40  # steps that the planner looks ahead
-    discount: float = 0.99
+    discount: float = 0.97  # a near horizon learns sooner, and budgets here are small
     episode_steps: int | None = None  # where `collect` cuts a source that never ends
     any_frame_size: bool = False
 

@@ -67,3 +67,10 @@ def test_a_sheet_shows_the_real_frames_above_the_dream(breakout_data, tmp_path, 
     real, dream = last[top : top + 84], last[-84:]
     assert any(np.array_equal(real, frame[0]) for frame in data.frames(data.starts[2::17] + 3))
     assert np.abs(real.astype(int) - dream).mean() < 1
+
+
+def test_the_real_twin_plays_beside_the_dream(tmp_path, run):
+    run("render", "crane", "--real", "--out", tmp_path / "a.png", "--scale", 1, "--steps", 3)
+    sheet, top = imageio.imread(tmp_path / "a.png").astype(int), pictures.CAPTION_HEIGHT
+    real, dream = sheet[top : top + 48], sheet[-48:]
+    assert 0 < np.abs(real - dream).mean() < 1.5 < np.abs(real[:, :64] - real[:, -64:]).mean()

@@ -69,3 +69,4 @@ def test_without_autoreset_only_the_mask_resets(tiled):
     ended = envs.step(np.array([1, 1]))[0]
     stacks, _ = envs.reset(options={"reset_mask": np.array([True, False])})
     assert np.array_equal(stacks[0], start[0]) and np.array_equal(stacks[1], ended[1])
+    assert np.array_equal(envs.reset(options={"reset_mask": np.zeros(2, bool)})[0], stacks)

@@ -2,16 +2,19 @@ import json
 import signal
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import TINY_CONV, TINY_TILED, contents
+from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, contents
 
 from eendream import InputError, storage
 from eendream.budget import Budget
 from eendream.een import train
 from eendream.een.train import train_een
+from eendream.episodes import Episodes, write_episodes
 from eendream.models import load_model
+from eendream.unroll import follow
 
 
 class CtrlC(Budget):
@@ -88,3 +91,18 @@ def test_the_command_trains_the_papers_variants(fork, tmp_path, run):
     assert (model.frozen, model.config.loss, model.predicted) == (None, "l1", 1)
     assert model.latents.abs().max() > 0
     assert json.loads((tmp_path / "config.json").read_text())["command"].endswith(options)
+
+
+def test_a_run_starts_from_a_model_that_knew_other_rewards(tiled, tmp_path):
+    with write_episodes(tmp_path / "data", FORK, {}) as writer:
+        for reward in [0.0, 3.0, -1.0] * 4:
+            writer.begin(MIDDLE)
+            writer.add(1, RIGHT if reward else LEFT, reward, True)
+    data = Episodes(tmp_path / "data")
+    train_een(data, tmp_path / "new", TINY_TILED, Budget(60, 1), start_from=tiled)
+    model = load_model(tmp_path / "new")
+    assert model.outcome.values.tolist() == [-1, 0, 3]
+    step = next(follow(model, data, data.starts[:2], 1, "encoded", np.random.default_rng(0)))
+    assert step.rewards.tolist() == [0, 3] and step.terminated.all()
+    with pytest.raises(InputError, match="other settings"):
+        train_een(data, tmp_path / "conv", TINY_CONV, Budget(60, 1), start_from=tiled)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import tyro
@@ -15,6 +15,7 @@ from eendream import pictures, storage
 from eendream.agents.agent import load_agent
 from eendream.envs.base import RENDER_FPS
 from eendream.envs.dream import DreamEnv
+from eendream.envs.make import make_env
 from eendream.envs.sources import source_of
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range, require_seed
@@ -38,6 +39,8 @@ class Render:
     """Replay a held-out episode's actions, and show its real frames beside the dream."""
     agent: str | None = None
     """Who plays when there is no data. By default the source's own agent, or else random."""
+    real: bool = False
+    """Let the agent also play the real twin, beside the dream."""
     steps: int | None = None
     """By default 300, or 15 for a sheet. A sheet shows at most 16 frames of them."""
     latent: Literal["sampled", "uniform", "encoded", "zero"] = "sampled"
@@ -47,18 +50,28 @@ class Render:
 
 
 def _played(options: Render, steps: int) -> Iterator[Panels]:
-    env = DreamEnv(model=options.model, latent=options.latent)
-    size, source = env.recipe.scaled_size(options.scale), source_of(env.recipe)
+    dream = DreamEnv(model=options.model, latent=options.latent)
+    envs: dict[str, Any] = {"dream": dream}
+    source = source_of(dream.recipe)
+    if options.real:
+        if source is None or source.recipe != dream.recipe:
+            raise InputError(f"Model {options.model} has no real twin. Try --data.")
+        envs = {"real": make_env(source.env_id).unwrapped} | envs
     name = options.agent or (source.agent if source else "random")
-    agent = load_agent(name, env.recipe, options.model)
-    rng = np.random.default_rng(options.seed)
-    observation, _ = env.reset(seed=options.seed)
-    yield {"dream": env.picture(size)}
-    for _ in range(steps):
-        observation, _, ended, _, _ = env.step(agent.act(observation[None], rng)[0])
-        yield {"dream": env.picture(size)}
+    plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
+    for _ in range(steps + 1):
+        yield {caption: next(play) for caption, play in plays.items()}
+
+
+def _pictures(env: Any, agent_name: str, options: Render) -> Iterator[np.ndarray]:
+    agent = load_agent(agent_name, env.recipe, options.model)
+    size, rng = env.recipe.scaled_size(options.scale), np.random.default_rng(options.seed)
+    observation, ended = env.reset(seed=options.seed)[0], False
+    while True:
+        yield env.picture(size)
         if ended:
             observation, _ = env.reset()
+        observation, _, ended, _, _ = env.step(agent.act(observation[None], rng)[0])
 
 
 def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
@@ -108,6 +121,8 @@ def main(arguments: Sequence[str]) -> None:
     require_seed(options.seed)
     if not options.overwrite:
         storage.require_new(options.out)
+    if options.real and options.data:
+        raise InputError("Give --real or --data, not both.")
     if options.data is None:
         moments = _played(options, steps)
     else:

@@ -116,7 +116,8 @@ class TrainAgent(TimedTraining):
     env_id: tyro.conf.Positional[str]
     model: str | None = None
     """The model, for a dream's id."""
-    algorithm: Literal["a2c", "ppo"] = "a2c"
+    algorithm: Literal["a2c", "ppo"] | None = None
+    """By default PPO in a dream, and A2C in a real environment."""
 
     def train(self, budget: Budget, command: str) -> None:
         from eendream.agents.train import train_agent
@@ -141,7 +142,7 @@ class TrainLoop(Training):
     source: tyro.conf.Positional[str]
     real_steps: int
     minutes: float | None = None
-    """Of training, in all. By default 80 for 100,000 real steps, and in proportion."""
+    """Of training, in all. By default 60 for 100,000 real steps, and in proportion."""
     rounds: int | None = None
     """By default 4, or fewer for under 8,000 real steps."""
     device: str = "auto"
@@ -151,7 +152,7 @@ class TrainLoop(Training):
         from eendream.een.presets import find_preset
         from eendream.envs.sources import find_source
 
-        minutes = 80 * self.real_steps / 100_000 if self.minutes is None else self.minutes
+        minutes = 60 * self.real_steps / 100_000 if self.minutes is None else self.minutes
         rounds = min(max(self.real_steps // 2000, 1), 4) if self.rounds is None else self.rounds
         train_loop(
             find_source(self.source),

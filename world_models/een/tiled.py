@@ -26,7 +26,7 @@ from eendream.een.sketch import (
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
-GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 10.0  # against a loss over many pixels
+GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
 
 
 @dataclass(frozen=True)
