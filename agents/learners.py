@@ -22,7 +22,7 @@ from eendream.muon import Muon
 Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS = 16, 32
-LEARNING_RATE = 2e-3
+LEARNING_RATE = 7e-4
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
     "a2c": (A2C, {"n_steps": 8, "vf_coef": 0.25}),
     "ppo": (PPO, {"n_steps": 64, "batch_size": 256, "n_epochs": 2}),
@@ -57,7 +57,7 @@ def make_batch(env_id: str, model: str | Path | None, device: str) -> ClippedRew
 
 
 def make_learner(
-    algorithm: Algorithm, envs: VecEnv, budget: Budget, seed: int, device: str
+    algorithm: Algorithm, envs: VecEnv, budget: Budget, rate: float, seed: int, device: str
 ) -> OnPolicyAlgorithm:
     (recipe,) = envs.get_attr("recipe", 0)
     kind, settings = SETTINGS[algorithm]
@@ -66,7 +66,7 @@ def make_learner(
         MotionPolicy,
         envs,
         # Constant for the first half of the budget, then falling to zero.
-        learning_rate=lambda _: LEARNING_RATE * min(1.0, 2 * (1 - budget.fraction)),
+        learning_rate=lambda _: rate * min(1.0, 2 * (1 - budget.fraction)),
         gamma=source.discount if source else Source.discount,
         gae_lambda=0.95,
         ent_coef=0.01,
@@ -77,6 +77,6 @@ def make_learner(
     )
     assert learner.env is not None
     policy: Any = learner.policy
-    policy.optimizer = Muon(policy, LEARNING_RATE)
+    policy.optimizer = Muon(policy, rate)
     policy.features_extractor.usual[:] = torch.as_tensor(np.asarray(learner.env.reset()).mean(0))
     return learner

@@ -18,6 +18,7 @@ from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
 
 MODEL_SHARE = 0.5  # of the minutes
+AGENT_RATE = 2e-3  # higher than usual, since each round is short
 FEWEST_STEPS = 500  # a round
 
 
@@ -74,6 +75,7 @@ def train_loop(
                 folder / "agent",
                 Budget((1 - MODEL_SHARE) * minutes),
                 model=folder / "model",
+                rate=AGENT_RATE,
                 start_from=agent,
                 compare=False,
                 **options,

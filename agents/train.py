@@ -12,11 +12,17 @@ from stable_baselines3.common.logger import configure
 from eendream import checkpoint, storage
 from eendream.agents.agent import PolicyAgent, read_policy, write_policy
 from eendream.agents.evaluate import mean_return
-from eendream.agents.learners import Algorithm, ClippedRewards, make_batch, make_learner
+from eendream.agents.learners import (
+    LEARNING_RATE,
+    Algorithm,
+    ClippedRewards,
+    make_batch,
+    make_learner,
+)
 from eendream.budget import Budget
 from eendream.envs.make import find_spec, is_dream, recipe_of
 from eendream.envs.sources import source_of
-from eendream.errors import require_seed
+from eendream.errors import require_range, require_seed
 from eendream.plots import plot_curves
 
 SECONDS_BETWEEN_SAVES = 60
@@ -89,6 +95,7 @@ def train_agent(
     *,
     model: str | Path | None = None,
     algorithm: Algorithm | None = None,
+    rate: float = LEARNING_RATE,
     start_from: str | Path | None = None,
     compare: bool = True,
     seed: int = 0,
@@ -97,10 +104,11 @@ def train_agent(
 ) -> None:
     """With `compare`, an agent in a dream is also tried in that dream's real twin, for the plot."""
     require_seed(seed)
+    require_range("rate", rate, 0, 1)
     spec, envs = find_spec(env_id), make_batch(env_id, model, device)
     (recipe,) = envs.get_attr("recipe", 0)
     algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")
-    learner = make_learner(algorithm, envs, budget, seed, device)
+    learner = make_learner(algorithm, envs, budget, rate, seed, device)
     if start_from is not None:
         learner.policy.load_state_dict(read_policy(start_from, recipe).state_dict())
     source = source_of(recipe) if compare and is_dream(spec) else None

@@ -118,9 +118,11 @@ class TrainAgent(TimedTraining):
     """The model, for a dream's id."""
     algorithm: Literal["a2c", "ppo"] | None = None
     """By default PPO in a dream, and A2C in a real environment."""
+    rate: float | None = None
+    """The learning rate at the start, by default 0.0007."""
 
     def train(self, budget: Budget, command: str) -> None:
-        from eendream.agents.train import train_agent
+        from eendream.agents.train import LEARNING_RATE, train_agent
 
         train_agent(
             self.env_id,
@@ -128,6 +130,7 @@ class TrainAgent(TimedTraining):
             budget,
             model=self.model,
             algorithm=self.algorithm,
+            rate=LEARNING_RATE if self.rate is None else self.rate,
             start_from=self.start_from,
             seed=self.seed,
             device=self.device,
