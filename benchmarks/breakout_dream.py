@@ -55,7 +55,9 @@ def futures(envs: Any, options: dict[str, Any], action: int, steps: int) -> np.n
 def serves_and_flights(envs: Any) -> tuple[str, np.ndarray]:
     envs.reset(seed=0)
     valid, columns, same = [], [], []
-    for start in range(20):
+    for start in range(30):
+        if things(envs.reset(options={"start": start})[0][0, -1]):
+            continue  # FIRE was held as the last life ended, so this one starts served
         serves = futures(envs, {"start": start}, FIRE, 5)
         valid += [things(frame) == 1 for frame in serves[-1]]
         lines = serves[-1][FIELD].max(1)
