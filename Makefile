@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/eendream render breakout --out demo.gif --overwrite
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # mypy cannot follow an editable install's import hook, so it gets the folders laid out as a wheel.
 lint: setup

@@ -28,7 +28,7 @@ def trained(data, folder, preset, steps):
 
 @pytest.fixture(scope="session")
 def tiled(fork, tmp_path_factory):
-    return trained(fork, tmp_path_factory.mktemp("tiled"), TINY_TILED, 500)
+    return trained(fork, tmp_path_factory.mktemp("tiled"), TINY_TILED, 900)
 
 
 @pytest.fixture(scope="session", params=["frozen", "joint"])

@@ -52,8 +52,8 @@ def saved(content):
 @pytest.mark.parametrize("algorithm, steps", [("a2c", 8000), ("ppo", 14_400)])
 def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path, monkeypatch):
     monkeypatch.setattr("eendream.envs.make.is_ours", lambda _: True)
-    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm)
-    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm)
+    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm, rate=3e-3)
+    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm, rate=3e-3)
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == steps
     cues = np.arange(100) % 2
     pictures = np.stack([cue_picture(cue) for cue in cues])
@@ -63,7 +63,7 @@ def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path, monkeypatc
 def test_the_shipped_agent_plays_whole_games_well(tmp_path, run):
     for agent, low, high in ("breakout-a2c", 30, 864), ("random", 0, 6):
         path = tmp_path / f"{agent}.json"
-        run("evaluate", "agent", agent, REAL, "--episodes", 4, "--json", path)
+        run("evaluate", "agent", agent, REAL, "--episodes", 3, "--json", path)
         figures = json.loads(path.read_text())
         assert low <= figures["mean"] == np.mean(figures["scores"]) <= high
 

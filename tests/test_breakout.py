@@ -3,10 +3,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 
 from eendream import metrics
 from eendream.models import load_model
+from eendream.unroll import draw_latent
 
 NOOP, FIRE, RIGHT, LEFT = range(4)
 DREAM, REAL = "EENDream-Breakout-v0", "EENReal-Breakout-v0"
@@ -50,7 +52,7 @@ def test_dream_and_twin_have_the_same_spaces():
 
 @pytest.mark.parametrize("first, second, sign", [(LEFT, RIGHT, 1), (RIGHT, LEFT, -1)])
 def test_the_paddle_follows_the_actions(first, second, sign):
-    envs = gym.make_vec(DREAM, 16)
+    envs = gym.make_vec(DREAM, 100)
     envs.reset(seed=0)
     before = paddles(hold(envs, first, 8)[-1][0])
     assert (sign * (paddles(hold(envs, second, 6)[-1][0]) - before) > 10).all()
@@ -58,8 +60,8 @@ def test_the_paddle_follows_the_actions(first, second, sign):
 
 def test_it_is_still_breakout_after_200_steps():
     envs, rng = gym.make_vec(DREAM, 8), np.random.default_rng(0)
-    start = envs.reset(seed=0)[0][0, -1].astype(int)
-    # Without FIRE no life is lost, so this is one unbroken dream.
+    start = envs.reset(seed=0, options={"start": 0})[0][0, -1].astype(int)
+    # This start has no ball yet. Without FIRE no life is lost, so this is one unbroken dream.
     steps = [envs.step(rng.choice([NOOP, LEFT, RIGHT], 8)) for _ in range(200)]
     assert not any(step[2].any() for step in steps)
     for stack in steps[-1][0]:
@@ -76,6 +78,15 @@ def test_z_picks_the_serve_and_leaves_free_flight_alone():
     columns = stacks[:, -1, 38:74, 5:79].max(1).argmax(1)
     assert len(set(columns // 8)) >= 3
     assert np.mean([step[4]["z"].any(1) for step in hold(envs, NOOP, 4)]) < 0.1
+
+
+def test_a_dream_without_a_ball_serves_under_a_held_fire():
+    model = load_model("breakout")
+    state = model.stored_start(torch.arange(model.start_count))
+    state["actions"][:] = FIRE
+    latent = draw_latent(model, "sampled", model.start_count, np.random.default_rng(0))
+    frames = model.step(state, state["actions"][:, 0], latent).frames.numpy()
+    assert np.mean([balls(frame[0]) == 1 for frame in frames]) > 0.95
 
 
 def test_a_missed_ball_ends_the_episode():

@@ -23,7 +23,7 @@ from eendream.episodes import Episodes
 def test_the_loop_learns_from_counted_real_steps_across_a_stop(tmp_path, monkeypatch):
     taken, step, train_agent = [], CueEnv.step, loop.train_agent
     monkeypatch.setattr(CueEnv, "step", lambda env, action: taken.append(1) or step(env, action))
-    budgets = iter([250, 6400, 50, 50, 6400])  # in steps, so that a slow machine learns too
+    budgets = iter([250, 8300, 50, 1, 50, 8300])  # in steps, so that a slow machine learns too
     monkeypatch.setattr(loop, "Budget", lambda _: Budget(60, next(budgets)))
 
     def stop_in_round_two(*arguments, start_from, **options):

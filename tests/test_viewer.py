@@ -55,6 +55,14 @@ def test_keys_drive_pause_step_and_reset_the_crane(tmp_path):
     assert (session.real.cell.tolist(), len(session.path)) == ([12, 10], 1)
 
 
+def test_a_slow_tap_is_one_move(tmp_path):
+    driver = Driver(session := Session("crane"), tmp_path)
+    driver.key(pygame.KEYDOWN, "left")
+    for now in 0.0, 0.06, 0.12, 0.18:
+        driver.viewer.frame(now)
+    assert session.steps == 1
+
+
 def test_the_crane_glides_between_cells():
     session = Session("crane", script="b")
     session.step(None)
@@ -75,6 +83,7 @@ def test_recordings_are_never_replaced(tmp_path):
 def test_an_agent_takes_over_breakout(tmp_path):
     driver = Driver(session := Session("breakout"), tmp_path)
     session.agent = load_agent("breakout-a2c", session.recipe)
+    session.observation, _ = session.env.reset(options={"start": 0})  # one without a ball
     driver.wait(5)
     assert not session.observation[:, 38:74, 5:79].any()
     driver.tap("a")
@@ -118,7 +127,7 @@ def test_real_keys_in_a_real_window(tmp_path):
 
     try:
         xdotool("search --sync --onlyvisible --class . mousemove --window %1 50 50")
-        xdotool("sleep 1 key v sleep 1 key --delay 200 Left Left Left Left Left sleep 3 key Escape")
+        xdotool("sleep 1 key v sleep 1 key --delay 100 Left Left Left Left Left sleep 3 key Escape")
         assert process.wait(timeout=60) == 0
     finally:
         process.kill()

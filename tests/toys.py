@@ -17,7 +17,7 @@ TINY_CONV = Preset(
 )
 TINY_TILED = Preset(
     TiledConfig(tile=4, reach=1, embedding=32, width=48, depth=2, marks=2, radius=4),
-    *("muon", 1e-2, 32, 0.3, 4, 0.5),
+    *("muon", 1e-2, 32, 0.1, 4, 0.9),
 )
 
 

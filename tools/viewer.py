@@ -17,6 +17,7 @@ from eendream.tools.screen import Screen
 from eendream.tools.session import Session
 
 FRAMES_PER_SECOND = 60
+REPEAT_DELAY = 0.2  # seconds, so that a tap is one move in a world that waits for keys
 CONTROLS = "P pause    N step    R reset    V record    A agent    Esc quit"
 
 
@@ -27,7 +28,8 @@ class Viewer:
         source, count = session.source, min(len(session.recipe.actions), 10)
         self.keys = source.keys if source else {str(action): action for action in range(count)}
         self.period = 1 / (source.steps_per_second if source else RENDER_FPS)
-        self.held: list[int] = []
+        self.delay = REPEAT_DELAY if source is None or source.idle_action is None else 0.0
+        self.held: dict[int, float] = {}  # actions, and when their keys went down
         self.taps: deque[int] = deque(maxlen=16)  # presses that came between two steps
         self.open, self.paused = True, False
         self.stepped_at = self.filmed_at = -np.inf
@@ -60,7 +62,8 @@ class Viewer:
                 self._toggle_recording()
 
     def _step(self, now: float) -> None:
-        pressed = self.taps.popleft() if self.taps else self.held[-1] if self.held else None
+        held = [action for action, since in self.held.items() if now >= since + self.delay]
+        pressed = self.taps.popleft() if self.taps else held[-1] if held else None
         if self.session.step(pressed):
             self.stepped_at = _paced(self.stepped_at, self.period, now)
 
@@ -72,9 +75,9 @@ class Viewer:
         key = pygame.key.name(event.key)
         if key in self.keys:
             action = self.keys[key]
-            self.held = [other for other in self.held if other != action]
+            self.held.pop(action, None)
             if event.type == pygame.KEYDOWN:
-                self.held.append(action)
+                self.held[action] = now
                 self.taps.append(action)
         elif event.type == pygame.KEYDOWN:
             self._control(key, now)
