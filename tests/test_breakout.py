@@ -55,7 +55,9 @@ def test_the_paddle_follows_the_actions(first, second, sign):
     envs = gym.make_vec(DREAM, 100)
     envs.reset(seed=0)
     before = paddles(hold(envs, first, 8)[-1][0])
-    assert (sign * (paddles(hold(envs, second, 6)[-1][0]) - before) > 10).all()
+    moves = sign * (paddles(hold(envs, second, 6)[-1][0]) - before)
+    # Before the serve it can stick at the right wall, as the README says.
+    assert np.mean(moves > 10) > 0.9 and moves.min() > -2
 
 
 def test_it_is_still_breakout_after_200_steps():

@@ -52,7 +52,7 @@ class Streams(nn.Module):
         if len(fresh):
             state = real_state(model, data, positions[fresh])
             if not self.plain:
-                _vary_past_actions(model, state, real_truth(model, data, positions[fresh]), rng)
+                _vary_idle_actions(model, state, data.rows["action"][positions[fresh] + 1], rng)
                 dusty = (fresh < self.roaming) & (rng.random(len(fresh)) < DUST_CHANCE)
                 _add_dust(model, state["frames"], np.flatnonzero(dusty), rng)
             for name, value in state.items():
@@ -84,18 +84,19 @@ class Streams(nn.Module):
         return np.where(streams < self.roaming, roaming, hard)
 
 
-def _vary_past_actions(model: EEN, state: State, truth: Truth, rng: np.random.Generator) -> None:
-    """Where a still picture is about to change, often pretend that its action was held already.
+def _vary_idle_actions(
+    model: EEN, state: State, coming: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Give half of the still contexts other past actions, mostly the coming one.
 
     A dream that has lost an object stands still under actions that never leave the real world
     still. The model must go by what it sees then, or such a dream never wakes up.
     """
-    last, shape = truth.last[:, None], state["actions"].shape
-    still = (state["frames"] == last).flatten(1).all(1)
-    wakes = (still & (truth.frames != last).flatten(1).any(1)).cpu().numpy()
-    which = np.flatnonzero(wakes & (rng.random(len(wakes)) < 0.5))
+    frames, shape = state["frames"], state["actions"].shape
+    still = (frames == frames[:, -1:]).flatten(1).all(1).cpu().numpy()
+    which = np.flatnonzero(still & (rng.random(len(still)) < 0.5))
     others = rng.integers(len(model.recipe.actions), size=shape)
-    actions = np.where(rng.random(shape) < 0.75, truth.actions.cpu().numpy()[:, None], others)
+    actions = np.where(rng.random(shape) < 0.75, coming[:, None], others)
     state["actions"][which] = on_device(model, actions[which])
 
 
