@@ -69,7 +69,7 @@ def test_it_is_still_breakout_after_200_steps():
     for stack in steps[-1][0]:
         assert np.abs(stack[-1, 7:74, :4] - start[7:74, :4]).max() < 8
         assert balls(stack) == 0
-        assert 4 <= (stack[-1, 76, 5:79] > 50).sum() <= 14
+        assert 3 <= (stack[-1, 76, 5:79] > 50).sum() <= 14  # the right wall hides all but 3
 
 
 def test_z_picks_the_serve_and_leaves_free_flight_alone():
