@@ -51,13 +51,10 @@ class MotionPolicy(ActorCriticCnnPolicy):
     """An actor-critic on a `MotionCNN`, which gets the frames as bytes."""
 
     def __init__(self, *arguments: Any, frame_channels: int = 1, **options: Any) -> None:
-        super().__init__(
-            *arguments,
-            features_extractor_class=MotionCNN,
-            features_extractor_kwargs={"frame_channels": frame_channels},
-            normalize_images=False,
-            **options,
-        )
+        options["features_extractor_class"] = MotionCNN
+        options["features_extractor_kwargs"] = {"frame_channels": frame_channels}
+        options["normalize_images"] = False
+        super().__init__(*arguments, **options)
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor:
         return self.features_extractor(obs)

@@ -63,16 +63,16 @@ def embed(
             frame = past[k]
             for i in range(len(busy)):
                 busy[i] |= frame[i] ^ usual[i]
-        for i in np.flatnonzero(busy):
-            c, y, x = _coordinates(i, height, width)
-            profile[b, c, x] = max(profile[b, c, x], ages[i])
-            profile[b, c, width + y] = max(profile[b, c, width + y], ages[i])
+        for at in np.flatnonzero(busy):
+            c, y, x = _coordinates(at, height, width)
+            profile[b, c, x] = max(profile[b, c, x], ages[at])
+            profile[b, c, width + y] = max(profile[b, c, width + y], ages[at])
             tile, place = divmod(np.uint32(spots[c, y, x]), np.uint32(values))
             for k in range(context + 1):
                 if k < context - 1:
-                    amount = f32(past[k + 1, i]) - f32(past[k, i])
+                    amount = f32(past[k + 1, at]) - f32(past[k, at])
                 else:
-                    amount = f32(past[k, i]) - f32(usual[i]) if k < context else f32(ages[i])
+                    amount = f32(past[k, at]) - f32(usual[at]) if k < context else f32(ages[at])
                 if amount != 0:
                     for e in range(size):
                         embedded[b, tile, e] += amount * weights[k, place, e]
