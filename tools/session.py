@@ -17,7 +17,7 @@ from eendream.pictures import to_rgb
 from eendream.recipe import Recipe
 
 PATH_LENGTH = 2000
-DETAIL = 2  # the crane is drawn at this many times its training resolution
+DETAIL = 1.5  # times its training resolution; more would cost one core its 30 frames a second
 
 
 def parse_actions(text: str, recipe: Recipe) -> list[int]:

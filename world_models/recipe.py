@@ -43,8 +43,8 @@ class Recipe:
     def newest_frame(self, observation: np.ndarray) -> np.ndarray:
         return self.frames(observation)[..., -1, :, :, :]
 
-    def scaled_size(self, scale: int) -> tuple[int, int]:
-        return scale * self.frame_shape[1], scale * self.frame_shape[2]
+    def scaled_size(self, scale: float) -> tuple[int, int]:
+        return round(scale * self.frame_shape[1]), round(scale * self.frame_shape[2])
 
     def checked_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         array = np.asarray(actions)

@@ -30,7 +30,7 @@ from eendream.jit import compiled, f32
 
 
 @compiled
-def _coordinates(pixel: int, height: int, width: int) -> tuple[Any, Any, Any]:
+def _coordinates(pixel: Any, height: int, width: int) -> tuple[Any, Any, Any]:
     line, x = divmod(np.uint32(pixel), np.uint32(width))
     channel, y = divmod(line, np.uint32(height))
     return channel, y, x
