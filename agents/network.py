@@ -22,19 +22,19 @@ class MotionCNN(BaseFeaturesExtractor):
         self.frame_channels = frame_channels
         self.register_buffer("usual", torch.zeros(1, *observation_space.shape))
         self.convolutions = nn.Sequential(
-            first := nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
+            nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
             nn.ReLU(),
             nn.Conv2d(16, 32, 4, stride=2),
             nn.ReLU(),
             nn.Flatten(),
         )
-        self._first = (first,)  # in a tuple, so that it is stored once
         width = self.convolutions(torch.zeros(1, *observation_space.shape)).shape[1]
         self.linear = nn.Sequential(nn.Linear(width, self.features_dim), nn.ReLU())
 
     def forward(self, stack: Tensor) -> Tensor:
         """`stack` is (B, context * C, H, W), in grey levels."""
-        (first,), channels = self._first, self.frame_channels
+        (first, *rest), channels = self.convolutions, self.frame_channels
+        assert isinstance(first, nn.Conv2d)
         # Passes over the pixels are the main cost, so the weights are differenced and scaled.
         motion, newest = MOTION_GAIN * first.weight[:, :-channels], first.weight[:, -channels:]
         later = F.pad(motion, (0, 0, 0, 0, channels, 0))
@@ -42,7 +42,7 @@ class MotionCNN(BaseFeaturesExtractor):
         pixels = stack.contiguous(memory_format=torch.channels_last).float()
         features = F.conv2d(pixels, weight, first.bias, first.stride)
         features = features - F.conv2d(self.usual, weight, None, first.stride)
-        for layer in (*list(self.convolutions)[1:], self.linear):
+        for layer in (*rest, self.linear):
             features = layer(features)
         return features
 

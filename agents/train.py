@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
-from eendream import checkpoint, storage
+from eendream import EEN_HORIZON, checkpoint, storage
 from eendream.agents.agent import PolicyAgent, read_policy, write_policy
 from eendream.agents.evaluate import mean_return
 from eendream.agents.learners import (
@@ -114,7 +114,7 @@ def train_agent(
     source = source_of(recipe) if compare and is_dream(spec) else None
     twin = None
     if source is not None and source.recipe == recipe:
-        twin = gym.make(source.env_id, max_episode_steps=spec.max_episode_steps or 1000)
+        twin = gym.make(source.env_id, max_episode_steps=spec.max_episode_steps or EEN_HORIZON)
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": spec.id, "seed": seed}
     settings |= {"model": storage.digest(model, "model")}
     settings |= {"start_from": storage.digest(start_from, "agent")}
