@@ -3,23 +3,27 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from gymnasium import spaces
-from stable_baselines3.common.policies import ActorCriticCnnPolicy
+from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
 
 from eendream import storage
-from eendream.agents.network import MotionPolicy
+from eendream.agents.human import HumanAgent
+from eendream.agents.network import policy_for
 from eendream.agents.planner import Planner
+from eendream.agents.scripted import SCRIPTS, ScriptedAgent
 from eendream.devices import seeded
 from eendream.envs.core import open_world
+from eendream.envs.make import stored_recipe
 from eendream.envs.sources import source_of
 from eendream.errors import InputError
 from eendream.recipe import Recipe
 
+UNTRAINED = "random", "planner", "scripted", "human"
 LARGEST_ZIP_MEMBER = 2**30
 ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 
@@ -31,10 +35,10 @@ class Agent(Protocol):
 
 class RandomAgent:
     def __init__(self, recipe: Recipe) -> None:
-        self.action_count = len(recipe.actions)
+        self.recipe = recipe
 
     def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(self.action_count, size=len(observations))
+        return self.recipe.random_actions(rng, len(observations))
 
 
 class PolicyAgent:
@@ -45,6 +49,7 @@ class PolicyAgent:
 
     @torch.inference_mode()
     def logits(self, observations: np.ndarray) -> np.ndarray:
+        """For continuous actions these are their means."""
         stack = np.moveaxis(observations, -1, 1) if self.recipe.channels_last else observations
         policy = self.policy
         features = policy.extract_features(torch.tensor(stack, device=policy.device))
@@ -52,11 +57,14 @@ class PolicyAgent:
 
     def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         logits = self.logits(observations)
+        if self.recipe.continuous:
+            noise = self.policy.log_std.detach().exp().cpu().numpy() * rng.normal(size=logits.shape)
+            return self.recipe.checked_actions(logits + noise, (len(logits),))
         return np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
 
 
 def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Agent:
-    """`name` is "random", "planner", a shipped name, an agent's folder or an SB3 zip.
+    """`name` is one of `UNTRAINED`, a shipped name, an agent's folder or an SB3 zip.
 
     The planner plans with `model`, or else with the shipped model of the recipe's source.
     """
@@ -64,11 +72,24 @@ def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Ag
         return RandomAgent(recipe)
     if name == "planner":
         return _planner(recipe, model)
+    if name == "human":
+        return HumanAgent(recipe)
+    if name == "scripted":
+        if recipe.source not in SCRIPTS or source_of(recipe).agent != name:
+            raise InputError("Only flappybird, pusht, carracing and driving have scripted players.")
+        return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
     return PolicyAgent(recipe, (_read_zip if path.is_file() else read_policy)(path, recipe))
 
 
-def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticCnnPolicy:
+def agent_recipe(name: str | Path, model: str | None = None) -> Recipe | None:
+    """How an agent sees its world, where it or the planner's `model` has that stored."""
+    if name in UNTRAINED:
+        return None if model is None else stored_recipe(model, "model")
+    return None if storage.find(name, "agent").is_file() else stored_recipe(name, "agent")
+
+
+def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticPolicy:
     """The policy of an agent that we stored."""
     path = storage.find(name, "agent")
     config = storage.read_config(path, "agent")
@@ -76,37 +97,38 @@ def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticCnnPolicy:
         Recipe.from_json(config["recipe"]).require_same(recipe, f"Agent {name}", "this environment")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
     with storage.reading(path / storage.WEIGHTS):
-        return _policy(MotionPolicy, recipe, weights, frame_channels=recipe.frame_shape[0])
+        return _loaded(new_policy(recipe, *policy_for(recipe)), weights)
 
 
 def write_policy(folder: Path, policy: torch.nn.Module, notes: Any) -> None:
-    weights = {key: x.half() for key, x in policy.state_dict().items() if key[:3] not in ALIASES}
-    storage.write_tensors(folder / storage.WEIGHTS, weights, notes)
+    weights = {key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES}
+    storage.write_tensors(folder / storage.WEIGHTS, storage.halved(weights), notes)
 
 
 def _planner(recipe: Recipe, model: str | None) -> Planner:
     source = source_of(recipe)
-    if source is not None:
-        world = open_world(model or source.model, source.env_id)
-        world.recipe.require_same(recipe, "The planner's model", "this environment")
-        return Planner(world, source.foresight, source.discount)
-    if model is None:
+    name = model or source.model
+    if name is None:
         raise InputError("The planner needs --model here: no shipped one fits this environment.")
-    return Planner(open_world(model, None))
+    world = open_world(name, source)
+    world.recipe.require_same(recipe, "The planner's model", "this environment")
+    return Planner(world, source.foresight, source.discount)
 
 
-def _policy(kind: type, recipe: Recipe, weights: Any, **options: Any) -> ActorCriticCnnPolicy:
-    channels, height, width = recipe.frame_shape
-    space = spaces.Box(0, 255, (recipe.context * channels, height, width), np.uint8)
-    with seeded(0):
-        policy = kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
+def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
+    space = replace(recipe, channels_last=False).observation_space()
+    with seeded(seed):
+        return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
+
+
+def _loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
     # Our files, and zips from before SB3 1.7, hold the shared extractor under one name only.
     shared = [key for key in weights if key.startswith("features_extractor.")]
     policy.load_state_dict({x + key: weights[key] for key in shared for x in ALIASES} | weights)
     return policy
 
 
-def _read_zip(path: Path, recipe: Recipe) -> ActorCriticCnnPolicy:
+def _read_zip(path: Path, recipe: Recipe) -> ActorCriticPolicy:
     """Read the weights alone. `A2C.load` would unpickle, and so run the file's code."""
     with storage.reading(path), zipfile.ZipFile(path) as archive:
         if max(member.file_size for member in archive.infolist()) > LARGEST_ZIP_MEMBER:
@@ -117,11 +139,12 @@ def _read_zip(path: Path, recipe: Recipe) -> ActorCriticCnnPolicy:
     # These change what a policy computes, and may leave no trace in its weights.
     usual = options.get("normalize_images", True) and options.get("share_features_extractor", True)
     if "features_extractor_class" in options or "activation_fn" in options or not usual:
-        raise InputError(f"{path} changes the network. Only the stock CnnPolicy loads.")
+        raise InputError(f"{path} changes the network. Only the stock policies load.")
+    kind = ActorCriticPolicy if recipe.vector else ActorCriticCnnPolicy
     try:
-        return _policy(ActorCriticCnnPolicy, recipe, weights)
+        return _loaded(new_policy(recipe, kind, {}), weights)
     except (RuntimeError, TypeError) as error:
         raise InputError(
-            f"{path} is not an A2C or PPO CnnPolicy for observations of shape "
+            f"{path} is not an A2C or PPO policy for observations of shape "
             f"{recipe.observation_space().shape} and {len(recipe.actions)} actions."
         ) from error

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from eendream.agents.agent import Agent, RandomAgent
+from eendream.agents.agent import Agent, load_agent
+from eendream.agents.human import HumanAgent
+from eendream.envs.make import make_twin
 from eendream.envs.sources import Source
-from eendream.episodes import EpisodeWriter, write_episodes
+from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
+from eendream.shards import EpisodeWriter, write_episodes
 
 MOST_STEPS = 100_000_000
 MOST_SEATS, STEPS_A_SEAT = 8, 10_000  # an agent is far quicker on a batch
@@ -24,23 +26,23 @@ class Seat:
     """One environment and its running episode. Now and then it holds a random action a while."""
 
     first: np.ndarray
-    steps: list[tuple[int, np.ndarray, float, bool]]
+    steps: list[tuple[Any, np.ndarray, float, bool]]
     chance: float
     detour: int  # steps that are left of it
 
     def __init__(self, source: Source, explores: bool, rng: np.random.Generator) -> None:
-        self.env = gym.make(source.env_id, max_episode_steps=source.episode_steps)
+        self.env = make_twin(source.recipe, source.episode_steps)
         self.recipe, self.explores, self.rng = source.recipe, explores, rng
         self._begin(seed=int(rng.integers(2**31)))
 
-    def step(self, action: int, writer: EpisodeWriter) -> None:
+    def step(self, action: Any, writer: EpisodeWriter) -> None:
         if self.detour == 0 and self.rng.random() < self.chance:
-            self.held = int(self.rng.integers(len(self.recipe.actions)))
+            self.held = self.recipe.random_actions(self.rng)
             self.detour = min(self.rng.zipf(1.6), LONGEST_DETOUR)
         if self.detour > 0:
             action, self.detour = self.held, self.detour - 1
         self.observation, reward, terminated, truncated, _ = self.env.step(action)
-        frame = self.recipe.newest_frame(self.observation).copy()
+        frame = self.recipe.newest_frame(self.observation)
         self.steps.append((action, frame, float(reward), terminated))
         if terminated or truncated:
             self.write(writer)
@@ -60,25 +62,36 @@ class Seat:
         self.chance, self.detour = self.explores * self.rng.choice(DETOUR_CHANCES), 0
 
 
+def record(
+    source: Source, out: Path, steps: int | None = None, agent: str | None = None, seed: int = 0
+) -> Episodes:
+    """`collect` with an agent by its name. What is None is the source's own choice."""
+    name, steps = agent or source.agent, source.steps if steps is None else steps
+    collect(source, load_agent(name, source.recipe), out, steps, seed, {"agent": name})
+    return Episodes(out)
+
+
 def collect(
     source: Source, agent: Agent, out: Path, steps: int, seed: int, settings: dict[str, Any]
 ) -> None:
     """Record until `out` holds `steps` steps. `settings` says who played, for a resume."""
     require_range("steps", steps, 1, MOST_STEPS)
     require_seed(seed)
+    make_twin(source.recipe).close()  # a missing simulator should leave no folder behind
     with write_episodes(out, source.recipe, settings | {"seed": seed}) as writer:
         left = steps - writer.steps
         if left <= 0:
             return
         rng = np.random.default_rng([seed, writer.steps])  # a resumed run plays new games
-        count = np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)
-        seats = [Seat(source, not isinstance(agent, RandomAgent), rng) for _ in range(count)]
+        person = isinstance(agent, HumanAgent)
+        count = 1 if person else np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)
+        seats = [Seat(source, source.detours and not person, rng) for _ in range(count)]
         try:
             with tqdm(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
                 while left > 0:
                     actions = agent.act(np.stack([seat.observation for seat in seats]), rng)
                     for seat, action in zip(seats[:left], actions, strict=False):
-                        seat.step(int(action), writer)
+                        seat.step(action, writer)
                     bar.update(min(left, len(seats)))
                     left -= len(seats)
         finally:

@@ -5,10 +5,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from gymnasium import spaces
-from stable_baselines3.common.policies import ActorCriticCnnPolicy
+from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+from eendream.recipe import Recipe
+
+SHORTEST_SIDE = 20  # of what the convolutions need; smaller frames are padded
 MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 
 
@@ -21,8 +24,9 @@ class MotionCNN(BaseFeaturesExtractor):
         super().__init__(observation_space, features_dim=256)
         self.frame_channels = frame_channels
         self.register_buffer("usual", torch.zeros(1, *observation_space.shape))
+        padding = max(SHORTEST_SIDE + 1 - min(observation_space.shape[1:]), 0) // 2
         self.convolutions = nn.Sequential(
-            nn.Conv2d(observation_space.shape[0], 16, 8, stride=4),
+            nn.Conv2d(observation_space.shape[0], 16, 8, stride=4, padding=padding),
             nn.ReLU(),
             nn.Conv2d(16, 32, 4, stride=2),
             nn.ReLU(),
@@ -30,6 +34,9 @@ class MotionCNN(BaseFeaturesExtractor):
         )
         width = self.convolutions(torch.zeros(1, *observation_space.shape)).shape[1]
         self.linear = nn.Sequential(nn.Linear(width, self.features_dim), nn.ReLU())
+
+    def fit(self, observations: Tensor) -> None:
+        self.usual[:] = observations.float().mean(0)
 
     def forward(self, stack: Tensor) -> Tensor:
         """`stack` is (B, context * C, H, W), in grey levels."""
@@ -40,8 +47,8 @@ class MotionCNN(BaseFeaturesExtractor):
         later = F.pad(motion, (0, 0, 0, 0, channels, 0))
         weight = (later + torch.cat([-motion, newest], dim=1)) / 255
         pixels = stack.contiguous(memory_format=torch.channels_last).float()
-        features = F.conv2d(pixels, weight, first.bias, first.stride)
-        features = features - F.conv2d(self.usual, weight, None, first.stride)
+        features = F.conv2d(pixels, weight, first.bias, first.stride, first.padding)
+        features = features - F.conv2d(self.usual, weight, None, first.stride, first.padding)
         for layer in (*rest, self.linear):
             features = layer(features)
         return features
@@ -58,3 +65,29 @@ class MotionPolicy(ActorCriticCnnPolicy):
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor:
         return self.features_extractor(obs)
+
+
+class Standardised(BaseFeaturesExtractor):
+    """Brings each value of a vector to about zero mean and unit spread."""
+
+    usual: Tensor
+    spread: Tensor
+
+    def __init__(self, observation_space: spaces.Box) -> None:
+        super().__init__(observation_space, features_dim=observation_space.shape[0])
+        self.register_buffer("usual", torch.zeros(self.features_dim))
+        self.register_buffer("spread", torch.ones(self.features_dim))
+
+    def fit(self, observations: Tensor) -> None:
+        self.usual[:] = observations.mean(0)
+        self.spread[:] = torch.where(observations.std(0) > 1e-6, observations.std(0), 1)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.usual) / self.spread
+
+
+def policy_for(recipe: Recipe) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
+    """The class of our policies for a recipe, and its options."""
+    if recipe.vector:
+        return ActorCriticPolicy, {"features_extractor_class": Standardised}
+    return MotionPolicy, {"frame_channels": recipe.frame_shape[0]}

@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 import torch
 
+from eendream.envs.sources import Source
 from eendream.errors import require_range
 from eendream.protocol import State, WorldModel, take_rows
 from eendream.replay import observed_state, on_device
@@ -24,8 +25,8 @@ class Planner:
     def __init__(
         self,
         model: WorldModel,
-        horizon: int = 40,
-        discount: float = 0.97,
+        horizon: int = Source.foresight,
+        discount: float = Source.discount,
         plans: int = 16,
         futures: int = 2,
     ) -> None:
@@ -43,7 +44,7 @@ class Planner:
         """Each plan's discounted return from a state (a batch of one), over its futures."""
         model, totals = self.model, np.zeros(len(plans) * self.futures)
         alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
-        for step, actions in enumerate(plans.repeat(self.futures, axis=0).T):
+        for step, actions in enumerate(plans.repeat(self.futures, axis=0).swapaxes(0, 1)):
             if len(kept) < len(totals) or step == 0:
                 state = take_rows(state, kept)
             latent = draw_latent(model, "sampled", len(alive), rng)
@@ -55,7 +56,7 @@ class Planner:
                 break
         return totals.reshape(len(plans), -1).mean(1)
 
-    def _act(self, number: int, observation: np.ndarray, rng: np.random.Generator) -> int:
+    def _act(self, number: int, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         track = self._tracks.get(number)
         if track is None or not self._follows(observation, track.observations[-1]):
             track = self._tracks[number] = Track(self.model.history)
@@ -64,7 +65,7 @@ class Planner:
             state = observed_state(self.model, list(track.observations), list(track.actions))
             plans = self._candidates(track.plan, rng)
             track.plan = plans[self.values(state, plans, rng).argmax()]
-        action, track.plan = int(track.plan[0]), track.plan[1:]
+        action, track.plan = track.plan[0], track.plan[1:]
         track.actions.append(action)
         return action
 
@@ -73,10 +74,11 @@ class Planner:
         return np.array_equal(now[:-1], before[1:])
 
     def _candidates(self, old: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape, count = (self.plans, self.horizon), len(self.model.recipe.actions)
-        holds = (rng.random(shape) < 1 / MEAN_HOLD).cumsum(1)
-        plans = np.take_along_axis(rng.integers(count, size=(shape[0], shape[1] + 1)), holds, 1)
-        plans[:, 0] = np.arange(self.plans) % count  # so that each next move is tried
+        recipe, numbers = self.model.recipe, np.arange(self.plans)
+        holds = (rng.random((self.plans, self.horizon)) < 1 / MEAN_HOLD).cumsum(1)
+        plans = recipe.random_actions(rng, self.plans, self.horizon + 1)[numbers[:, None], holds]
+        if not recipe.continuous and len(recipe.actions) <= self.plans:
+            plans[:, 0] = numbers % len(recipe.actions)  # so that each next move is tried
         for number in range(self.plans // 2 if len(old) else 0):
             start = rng.integers(len(old))
             changed = np.arange(start, start + (rng.geometric(1 / MEAN_HOLD) if number else 0))
@@ -91,5 +93,5 @@ class Track:
 
     def __init__(self, history: int) -> None:
         self.observations: deque[np.ndarray] = deque(maxlen=history)
-        self.actions: deque[int] = deque(maxlen=history - 1)
+        self.actions: deque[np.ndarray] = deque(maxlen=history - 1)
         self.plan = np.empty(0, np.int64)

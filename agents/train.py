@@ -1,5 +1,6 @@
 """Training an agent in a dream or a real environment, within a budget and resumably."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,13 @@ from eendream.agents.evaluate import mean_return
 from eendream.agents.learners import (
     LEARNING_RATE,
     Algorithm,
-    ClippedRewards,
+    Batch,
     make_batch,
     make_learner,
 )
 from eendream.budget import Budget
-from eendream.envs.make import find_spec, is_dream, recipe_of
-from eendream.envs.sources import source_of
-from eendream.errors import require_range, require_seed
+from eendream.envs.make import find_spec, has_twin, is_dream, make_twin, recipe_of
+from eendream.errors import InputError, require_range, require_seed
 from eendream.plots import plot_curves
 
 SECONDS_BETWEEN_SAVES = 60
@@ -40,7 +40,7 @@ class Supervisor(BaseCallback):
         self,
         out: Path,
         budget: Budget,
-        envs: ClippedRewards,
+        envs: Batch,
         name: str,
         twin: gym.Env | None,
         curves: dict[str, list[float]],
@@ -55,19 +55,19 @@ class Supervisor(BaseCallback):
         return self.budget.running
 
     def _on_rollout_start(self) -> None:
-        if self.envs.returns:
-            self.budget.show(episode_return=float(np.mean(self.envs.returns)))
-            self.logger.record(f"return/{self.name}", np.mean(self.envs.returns))
+        if self.envs.episode_returns:
+            self.budget.show(episode_return=float(np.mean(self.envs.episode_returns)))
+            self.logger.record(f"return/{self.name}", np.mean(self.envs.episode_returns))
         self.report()
         if self.budget.seconds_done > self.saved_at + SECONDS_BETWEEN_SAVES:
             self.save()
 
     def report(self) -> None:
         period, steps = int(REPORTS * self.budget.fraction), self.budget.steps_done
-        if not self.envs.returns or (period == self.period and not self.budget.spent):
+        if not self.envs.episode_returns or (period == self.period and not self.budget.spent):
             return
         self.period = period
-        figures = {"steps": steps, self.name: float(np.mean(self.envs.returns))}
+        figures = {"steps": steps, self.name: float(np.mean(self.envs.episode_returns))}
         if self.twin is not None:
             agent = PolicyAgent(recipe_of(self.twin), self.model.policy)
             since = steps - self.curves.get("steps", [0])[-1]
@@ -76,9 +76,9 @@ class Supervisor(BaseCallback):
         for name, value in figures.items():
             self.curves.setdefault(name, []).append(value)
         storage.write_json(self.out / "returns.json", self.curves)
-        returns = {name: values for name, values in self.curves.items() if name != "steps"}
+        returns = {x: (self.curves["steps"], ys) for x, ys in self.curves.items() if x != "steps"}
         labels = "training steps", "mean return of an episode"
-        plot_curves(self.out / "returns.png", labels, self.curves["steps"], returns)
+        plot_curves(self.out / "returns.png", labels, returns)
 
     def save(self) -> None:
         policy = self.model.policy
@@ -106,15 +106,15 @@ def train_agent(
     require_seed(seed)
     require_range("rate", rate, 0, 1)
     spec, envs = find_spec(env_id), make_batch(env_id, model, device)
-    (recipe,) = envs.get_attr("recipe", 0)
+    recipe = envs.recipe
     algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device)
     if start_from is not None:
         learner.policy.load_state_dict(read_policy(start_from, recipe).state_dict())
-    source = source_of(recipe) if compare and is_dream(spec) else None
     twin = None
-    if source is not None and source.recipe == recipe:
-        twin = gym.make(source.env_id, max_episode_steps=spec.max_episode_steps or EEN_HORIZON)
+    if compare and is_dream(spec) and has_twin(recipe):
+        with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
+            twin = make_twin(recipe, spec.max_episode_steps or EEN_HORIZON)
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": spec.id, "seed": seed}
     settings |= {"model": storage.digest(model, "model")}
     settings |= {"start_from": storage.digest(start_from, "agent")}

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from eendream.envs.sources import SOURCES
-from eendream.episodes import Episodes, write_episodes
+from eendream.episodes import Episodes
+from eendream.shards import write_episodes
 
 
 def peak_megabytes(steps: int) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from eendream.envs.keys import key_map
 from eendream.envs.window import Window
 from eendream.errors import InputError, require_range
 from eendream.pictures import resized, to_rgb
@@ -34,10 +35,13 @@ class FrameEnv(gym.Env[np.ndarray, Any]):
         self.action_space = recipe.action_space()
         self.render_mode = checked_render_mode(render_mode)
         self._window = Window(recipe.source, RENDER_FPS)
-        self._frame = np.zeros(recipe.frame_shape, np.uint8)
+        self._frame = np.zeros(recipe.frame_shape, recipe.dtype)
 
     def get_action_meanings(self) -> list[str]:
         return list(self.recipe.actions)
+
+    def get_keys_to_action(self) -> dict[tuple[int, ...], Any]:
+        return key_map(self.recipe)
 
     def picture(self, size: Size | None = None) -> np.ndarray:
         """The newest frame as RGB, (height, width, 3)."""

@@ -8,17 +8,18 @@ import numpy as np
 import torch
 
 from eendream.crane.model import CraneModel
-from eendream.crane.reach import Reaching
 from eendream.envs.base import Size
 from eendream.envs.snapshot import Snapshot
-from eendream.envs.sources import SOURCES, find_source
+from eendream.envs.sources import SOURCES, Source
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
 from eendream.models import load_model, pictures_of
+from eendream.moves import Moves
 from eendream.protocol import Encoded, Latent, State, WorldModel, put_rows
 from eendream.replay import observed_state, on_device, real_state
-from eendream.unroll import LATENT_MODES, draw_latent
+from eendream.unroll import draw_latent
 
+LATENT_MODES = ("sampled", "uniform", "encoded", "zero", "action")
 MOST_ENVIRONMENTS = 16_384
 
 
@@ -30,14 +31,13 @@ class Outcome:
     z: np.ndarray
 
 
-def open_world(name: str | Path, imitates: str | None, device: str = "cpu") -> WorldModel:
-    """A model that must fit the source which it `imitates`, with that source's task."""
+def open_world(name: str | Path, source: Source | None, device: str = "cpu") -> WorldModel:
+    """A model that must fit a source, with that source's task."""
     model: WorldModel = load_model(name, device)
-    if imitates is not None:
-        source = find_source(imitates)
-        if source is SOURCES["crane-reach"] and isinstance(model, CraneModel):
-            model = Reaching(model)
-        model.recipe.require_same(source.recipe_like(model.recipe), f"Model {name}", imitates)
+    if source is not None:
+        if source.task is not None and isinstance(model, CraneModel):
+            model = source.task(model)
+        model.recipe.require_same(source.recipe_like(model.recipe), f"Model {name}", source.env_id)
     return model
 
 
@@ -51,6 +51,7 @@ class Dreams:
         latent: str = "sampled",
         data: str | Path | None = None,
         device: str = "cpu",
+        moves: int | None = None,
         imitates: str | None = None,
     ) -> None:
         require_range("num_envs", count, 1, MOST_ENVIRONMENTS)
@@ -60,12 +61,15 @@ class Dreams:
             raise InputError(f"latent must be one of {', '.join(LATENT_MODES)}, not {latent!r}.")
         if latent == "encoded" and data is None:
             raise InputError("latent='encoded' needs data=, a folder of recorded episodes.")
+        if moves is not None and latent != "action":
+            raise InputError("moves= needs latent='action'.")
         self.count, self.latent = count, latent
-        self.model = open_world(model, imitates, device)
-        self.recipe = self.model.recipe
+        self.model = open_world(model, SOURCES[imitates] if imitates else None, device)
+        self.moves = Moves(self.model, moves) if latent == "action" else None
+        self.recipe = (self.moves or self.model).recipe
         self.data = None if data is None else Episodes(data)
         if self.data is not None:
-            self.recipe.require_same(self.data.recipe, f"Model {model}", str(data))
+            self.model.recipe.require_same(self.data.recipe, f"Model {model}", str(data))
             usable = self.data.positions(None, self.model.predicted)
             self.data_starts = np.intersect1d(self.data.starts, usable)
         self._positions = np.zeros(count, np.int64)  # in the data
@@ -87,7 +91,10 @@ class Dreams:
         elif "observations" in options:
             if self.latent == "encoded":
                 raise InputError("latent='encoded' follows its data, so it takes no observations.")
-            state = observed_state(self.model, options["observations"], options.get("actions"))
+            seen, taken = options["observations"], options.get("actions")
+            if self.moves is not None:
+                taken = self.model.recipe.blank_actions(max(len(seen) - 1, 0))
+            state = observed_state(self.model, seen, taken)
             fresh = self._fitted(Snapshot(state, np.zeros(1, np.int64)), count)
         else:
             fresh = self._starts(rng, count, options.get("start"))
@@ -100,17 +107,20 @@ class Dreams:
     @torch.no_grad()
     def step(self, actions: np.ndarray, rng: np.random.Generator) -> Outcome:
         self._require_reset()
-        truncated = np.zeros(self.count, bool)
-        if self.latent == "encoded" and self.data is not None:
+        truncated, taken = np.zeros(self.count, bool), on_device(self.model, actions)
+        latent: Latent
+        if self.moves is not None:
+            taken, latent = self.moves.inputs(actions)
+        elif self.latent == "encoded" and self.data is not None:
             ahead = self.model.predicted
             last = self.data.stops[self.data.episode_of(self._positions)] - 1 - ahead
             truth = self.data.future(self._positions, ahead).frames
             truncated = self._positions >= last
             self._positions = np.minimum(self._positions + 1, last)
-            latent: Latent = Encoded(on_device(self.model, truth))
+            latent = Encoded(on_device(self.model, truth))
         else:
             latent = draw_latent(self.model, self.latent, self.count, rng)
-        prediction = self.model.step(self.state, on_device(self.model, actions), latent)
+        prediction = self.model.step(self.state, taken, latent)
         self.state = prediction.state
         results = prediction.rewards, prediction.terminated, prediction.z
         rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)

@@ -22,7 +22,9 @@ class DreamEnv(FrameEnv):
 
     Arguments:
         model: a shipped name or a folder.
-        latent: where z comes from: "sampled", "uniform", "encoded" or "zero". `info["z"]` has it.
+        latent: where z comes from: "sampled", "uniform", "encoded", "zero", or "action", where
+            the agent picks it. `info["z"]` has it.
+        moves: with "action", pick from this many clusters of z and not from all of it.
         data: a folder of episodes. "encoded" reads z from their next frames.
         device: "cpu", "cuda" or "auto".
         render_size: (height, width). The crane model draws at that resolution; an EEN is scaled.

@@ -1,91 +1,138 @@
-"""The real sources that we can record, each with its one recipe."""
+"""The real sources that come with eendream, each with its one recipe."""
 
 from dataclasses import dataclass, replace
 
-from eendream.crane.reach import reaching_recipe
-from eendream.errors import InputError
-from eendream.recipe import Recipe
+from eendream.crane.reach import Reaching, reaching_recipe
+from eendream.recipe import NO_ACTIONS, Recipe
+
+ATARI = "AtariPreprocessing, frame skip 4, no sticky actions, one life an episode"
 
 
 @dataclass(frozen=True)
 class Source:
+    """The defaults are for an environment that we know nothing about."""
+
     env_id: str
     recipe: Recipe
-    agent: str  # who plays when `collect` is not told
-    steps: int  # how much `collect` records when not told
-    keys: dict[str, int]  # pygame's key names, and the actions that they take
-    idle_action: int | None  # taken while no key is held; with None, the world waits
-    steps_per_second: int
-    model: str  # the shipped one
+    agent: str = "random"  # who plays when `collect` is not told
+    steps: int = 20_000  # how much `collect` records when not told
+    model: str | None = None  # the shipped one
+    waits: bool = False  # whether the world stands still while no key is held
+    steps_per_second: int = 15
     foresight: int = 40  # steps that the planner looks ahead
     discount: float = 0.97  # a near horizon learns sooner, and budgets here are small
-    episode_steps: int | None = None  # where `collect` cuts a source that never ends
+    episode_steps: int | None = None  # where `collect` cuts an episode that goes on and on
+    detours: bool = True  # whether `collect` now and then holds a random action
     any_frame_size: bool = False
+    task: type[Reaching] | None = None  # gives its model rewards and ends
 
     def recipe_like(self, other: Recipe) -> Recipe:
         """Our recipe, with what is free in it taken from `other`."""
-        if self.any_frame_size:
+        if self.any_frame_size and not other.vector:
             return replace(self.recipe, frame_shape=other.frame_shape)
         return self.recipe
 
 
-ATARI_PREPROCESSING = "AtariPreprocessing, frame skip 4, no sticky actions, one life an episode"
+def _atari(game: str, actions: tuple[str, ...]) -> Source:
+    recipe = Recipe(f"ALE/{game}-v5", ATARI, (1, 84, 84), context=4, actions=actions)
+    name = game.lower()
+    return Source(f"EENReal-{game}-v0", recipe, f"{name}-a2c", steps=100_000, model=name)
+
+
+def _continuous(
+    source: str, made: str, shape: tuple[int, ...], context: int, *parts: str
+) -> Recipe:
+    return Recipe(source, made, shape, context, parts, bounds=((-1.0, 1.0),) * len(parts))
+
+
+_STICK = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
+_DRIVING = "frame skip 4, cruise control, no dashboard"
+_CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
 
 SOURCES = {
-    "breakout": Source(
-        env_id="EENReal-Breakout-v0",
-        recipe=Recipe(
-            source="ALE/Breakout-v5",
-            preprocessing=ATARI_PREPROCESSING,
-            frame_shape=(1, 84, 84),
-            context=4,
-            actions=("NOOP", "FIRE", "RIGHT", "LEFT"),
-        ),
-        agent="breakout-a2c",
-        steps=100_000,
-        keys={"space": 1, "right": 2, "left": 3},
-        idle_action=0,
-        steps_per_second=15,
-        model="breakout",
+    "breakout": _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT")),
+    "seaquest": _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK))),
+    "flappybird": Source(
+        "EENReal-FlappyBird-v0",
+        Recipe("FlappyBird", "frame skip 2", (3, 128, 72), 4, ("NOOP", "FLAP")),
+        agent="scripted",
+        steps=50_000,
+        model="flappybird",
+        episode_steps=500,
+    ),
+    "pusht": Source(
+        "EENReal-PushT-v0",
+        _continuous("PushT", "the pusher moves and rests", (3, 72, 72), 1, "RIGHT", "UP"),
+        agent="scripted",
+        steps=50_000,
+        model="pusht",
+        waits=True,
+        steps_per_second=8,
+        foresight=10,
+        episode_steps=60,
+    ),
+    "poke": Source(
+        "EENReal-Poke-v0",
+        _continuous("PushT", "a whole poke a step", (3, 240, 240), 1, "RIGHT", "UP", "BESIDE"),
+        steps=10_000,
+        waits=True,
+        steps_per_second=4,
+        detours=False,
+    ),
+    "carracing": Source(
+        "EENReal-CarRacing-v0",
+        _continuous("CarRacing", _DRIVING, (3, 72, 72), 4, "STEER", "SPEED"),
+        agent="scripted",
+        steps=50_000,
+        model="carracing",
+        steps_per_second=12,
+        foresight=20,
+    ),
+    "driving": Source(
+        "EENReal-Driving-v0",
+        _continuous("CarRacing", _DRIVING, (3, 72, 160), 4, "STEER", "SPEED"),
+        agent="scripted",
+        steps=50_000,
+        steps_per_second=12,
     ),
     "crane": Source(
-        env_id="Crane-v0",
-        recipe=Recipe(
-            source="crane",
-            preprocessing="none",
-            frame_shape=(3, 48, 64),
-            context=1,
-            actions=("LEFT", "RIGHT", "UP", "DOWN"),
-            channels_last=True,
-        ),
-        agent="random",
+        "Crane-v0",
+        _CRANE,
         steps=5_000,
-        keys={"left": 0, "right": 1, "up": 2, "down": 3},
-        idle_action=None,
-        steps_per_second=10,
         model="crane",
+        waits=True,
+        steps_per_second=10,
         episode_steps=1_000,
+        detours=False,
         any_frame_size=True,
     ),
 }
 SOURCES["crane-reach"] = replace(
     SOURCES["crane"],
     env_id="Crane-Reach-v0",
-    recipe=reaching_recipe(SOURCES["crane"].recipe),
+    recipe=reaching_recipe(_CRANE),
+    task=Reaching,
     foresight=2,
     discount=0.5,
     episode_steps=None,
 )
 
 
-def find_source(name: str) -> Source:
-    """A source by its short name or by its environment's id."""
+def known_source(name: str) -> Source | None:
+    """One of ours, by its short name or by its environment's id."""
     for short_name, source in SOURCES.items():
-        if name.lower() in (short_name, source.env_id.lower()):
+        names = {short_name, source.env_id.lower()}
+        if name.lower() in names or name.lower().replace("-", "") in names:
             return source
-    raise InputError(f"There is no source '{name}'. Choose from {', '.join(SOURCES)}.")
+    return None
 
 
-def source_of(recipe: Recipe) -> Source | None:
-    fitting = (source for source in SOURCES.values() if source.recipe_like(recipe) == recipe)
-    return next(fitting, None)
+def source_of(recipe: Recipe) -> Source:
+    """The one of ours that fits the recipe, or else what we assume of any other."""
+    for source in SOURCES.values():
+        if source.recipe_like(recipe) == recipe:
+            return source
+    if recipe.preprocessing == ATARI:
+        return Source(recipe.source, recipe, steps=100_000)
+    has_rest = recipe.continuous or recipe.actions[0] in ("NOOP", *NO_ACTIONS)
+    return Source(recipe.source, recipe, waits=not has_rest, discount=0.99, episode_steps=1_000)

@@ -8,7 +8,7 @@ import pytest
 from toys import FORK, contents
 
 from eendream import InputError
-from eendream.episodes import write_episodes
+from eendream.shards import write_episodes
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "empty"])

@@ -13,9 +13,10 @@ from eendream.crane.kernel import build_kernel
 from eendream.crane.results import drive
 from eendream.crane.train import train_crane
 from eendream.envs.crane import CENTRE, MOVES, picture_at
-from eendream.episodes import Episodes, write_episodes
+from eendream.episodes import Episodes
 from eendream.models import load_model
 from eendream.recipe import Recipe
+from eendream.shards import write_episodes
 
 LEFT, RIGHT, UP, DOWN = range(4)
 SPOT = Recipe("spot", "none", (3, 10, 12), 1, ("L", "R", "U", "D"), channels_last=True)

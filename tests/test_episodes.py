@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from toys import FORK, MIDDLE
 
 from eendream import InputError, episodes
-from eendream.episodes import Episodes, write_episodes
+from eendream.episodes import Episodes
 from eendream.recipe import Recipe
+from eendream.shards import write_episodes
 
 COUNTER = Recipe("counter", "none", (1, 1, 2), context=3, actions=("A", "B"))
 

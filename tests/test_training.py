@@ -12,8 +12,9 @@ from eendream import InputError, storage
 from eendream.budget import Budget
 from eendream.een import train
 from eendream.een.train import train_een
-from eendream.episodes import Episodes, write_episodes
+from eendream.episodes import Episodes
 from eendream.models import load_model
+from eendream.shards import write_episodes
 from eendream.unroll import follow
 
 

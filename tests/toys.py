@@ -7,8 +7,9 @@ from eendream.een.conv import ConvConfig
 from eendream.een.presets import Preset
 from eendream.een.tiled import TiledConfig
 from eendream.envs.base import FrameEnv
-from eendream.episodes import Episodes, write_episodes
+from eendream.episodes import Episodes
 from eendream.recipe import Recipe
+from eendream.shards import write_episodes
 
 FORK = Recipe("fork", "none", (1, 16, 16), context=2, actions=("WAIT", "GO"))
 CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -14,12 +15,29 @@ COMMANDS = {
     "train": "train an EEN, a crane model, an agent, or both in a loop",
     "evaluate": "measure a model or an agent",
     "render": "write a dream as a GIF, an MP4 or a PNG sheet",
+    "reproduce": "rerun one domain of the EEN paper, with its baselines and figures",
     "play": "drive a dream in a window",
 }
 
 
 def command_line(name: str, arguments: Sequence[str]) -> str:
     return shlex.join(["eendream", name, *arguments])
+
+
+def frame_size(text: str | None) -> tuple[int, int] | None:
+    """From WIDTHxHEIGHT to (height, width)."""
+    if text is None:
+        return None
+    size = re.fullmatch(r"([1-9]\d{0,5})x([1-9]\d{0,5})", text.lower())
+    if size is None:
+        raise InputError(f"--frame-size must look like 64x48, not '{text}'.")
+    return int(size[2]), int(size[1])
+
+
+def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) -> None:
+    print(f"{axis:>8}" + "".join(f"{curve:>15}" for curve in curves))
+    for x, *values in zip(xs, *curves.values(), strict=True):
+        print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
 
 
 def run(command: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> int:
@@ -43,6 +61,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     asked = name in ("-h", "--help")
     lines = [] if asked else [f"error: There is no command '{name}'."]
     lines += ["usage: eendream COMMAND [--help]", ""]
-    lines += [f"  {command:10}{summary}" for command, summary in COMMANDS.items()]
+    lines += [f"  {command:11}{summary}" for command, summary in COMMANDS.items()]
     print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
     return 0 if asked else 2

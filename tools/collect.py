@@ -7,11 +7,9 @@ from pathlib import Path
 
 import tyro
 
-from eendream.agents.agent import load_agent
-from eendream.agents.collect import collect
-from eendream.envs.sources import find_source
-from eendream.episodes import Episodes
-from eendream.tools.cli import run
+from eendream.agents.collect import record
+from eendream.envs.make import find_source
+from eendream.tools.cli import frame_size, run
 
 
 @dataclass
@@ -19,25 +17,27 @@ class Collect:
     """Record episodes from a real source. The same command resumes a stopped run."""
 
     source: tyro.conf.Positional[str] = "breakout"
-    """breakout or crane."""
+    """breakout, seaquest, flappybird, pusht, poke, carracing, driving, crane, or a Gymnasium id."""
     steps: int | None = None
-    """How many steps the folder should hold. By default 100,000 of Breakout, 5,000 of the crane."""
+    """How many steps the folder should hold. By default 5,000 to 100,000, by the source."""
     agent: str | None = None
-    """random, a shipped name, an agent's folder or an SB3 zip. By default the source's own."""
+    """random, human, scripted, a shipped name, an agent's folder or an SB3 zip."""
     seed: int = 0
     out: Path | None = None
     """By default data/SOURCE."""
+    pixels: bool = False
+    """Record an environment's rendering in place of its vector observations."""
+    frame_size: str | None = None
+    """WIDTHxHEIGHT. By default about as many pixels as 84x84, in the source's proportions."""
+    grey: bool = False
 
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.cli(Collect, args=arguments, prog="eendream collect")
-    source = find_source(options.source)
-    name = options.agent or source.agent
-    out = options.out or Path("data", options.source.lower())
-    steps = source.steps if options.steps is None else options.steps
-    agent = load_agent(name, source.recipe)
-    collect(source, agent, out, steps, options.seed, {"agent": name})
-    data = Episodes(out)
+    size = frame_size(options.frame_size)
+    source = find_source(options.source, size=size, grey=options.grey, pixels=options.pixels)
+    out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
+    data = record(source, out, options.steps, options.agent, options.seed)
     print(f"{out}: {data.step_count:,} steps in {len(data.starts):,} episodes")
 
 

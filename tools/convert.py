@@ -11,8 +11,8 @@ import tyro
 
 from eendream.crane.arff import read_actions, read_frames
 from eendream.envs.sources import SOURCES
-from eendream.episodes import write_episodes
 from eendream.errors import InputError
+from eendream.shards import write_episodes
 from eendream.tools.cli import run
 
 

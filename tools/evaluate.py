@@ -14,7 +14,7 @@ from eendream.errors import InputError, require_range, require_seed
 from eendream.models import load_model
 from eendream.plots import plot_curves
 from eendream.protocol import WorldModel
-from eendream.tools.cli import run
+from eendream.tools.cli import print_table, run
 
 MOST_SAMPLES = 10_000_000
 
@@ -53,11 +53,9 @@ class ModelEvaluation(Evaluation):
     def show(self, name: str, axis: str, label: str, figures: dict[str, Any]) -> None:
         curves = figures["psnr"]
         print(f"PSNR in dB on {figures['samples']} held-out samples, z {figures['latent']}")
-        print(f"{axis:>8}" + "".join(f"{curve:>15}" for curve in curves))
-        for x, *values in zip(figures[axis], *curves.values(), strict=True):
-            print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
+        print_table(axis, figures[axis], curves)
         path = self.plot or storage.unused_name((self.json or Path(name)).with_suffix(".png"))
-        plot_curves(path, (label, "PSNR (dB)"), figures[axis], curves)
+        plot_curves(path, (label, "PSNR (dB)"), {x: (figures[axis], curves[x]) for x in curves})
         print(f"Plot: {path}")
 
 
@@ -121,12 +119,13 @@ class AgentScore(Evaluation):
     """The model, for a dream's id or for the planner."""
 
     def run(self) -> dict[str, Any]:
-        from eendream.agents.agent import load_agent
+        from eendream.agents.agent import agent_recipe, load_agent
         from eendream.agents.evaluate import score_agent
         from eendream.envs.make import find_spec, is_dream, make_env, recipe_of
 
+        like = agent_recipe(self.agent, self.model)
         only_plans = self.agent == "planner" and not is_dream(find_spec(self.env_id))
-        with make_env(self.env_id, None if only_plans else self.model) as env:
+        with make_env(self.env_id, None if only_plans else self.model, like) as env:
             agents = {x: load_agent(x, recipe_of(env), self.model) for x in (self.agent, "random")}
             scored = {x: score_agent(agents[x], env, self.episodes, self.seed) for x in agents}
         print(f"Mean score over {self.episodes} games")

@@ -15,7 +15,7 @@ from eendream import pictures, storage
 from eendream.agents.agent import load_agent
 from eendream.envs.base import RENDER_FPS
 from eendream.envs.dream import DreamEnv
-from eendream.envs.make import make_env
+from eendream.envs.make import make_twin
 from eendream.envs.sources import source_of
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range, require_seed
@@ -52,12 +52,9 @@ class Render:
 def _played(options: Render, steps: int) -> Iterator[Panels]:
     dream = DreamEnv(model=options.model, latent=options.latent)
     envs: dict[str, Any] = {"dream": dream}
-    source = source_of(dream.recipe)
     if options.real:
-        if source is None or source.recipe != dream.recipe:
-            raise InputError(f"Model {options.model} has no real twin. Try --data.")
-        envs = {"real": make_env(source.env_id).unwrapped} | envs
-    name = options.agent or (source.agent if source else "random")
+        envs = {"real": make_twin(dream.recipe).unwrapped} | envs
+    name = options.agent or source_of(dream.recipe).agent
     plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
     for _ in range(steps + 1):
         yield {caption: next(play) for caption, play in plays.items()}
@@ -71,7 +68,8 @@ def _pictures(env: Any, agent_name: str, options: Render) -> Iterator[np.ndarray
         yield env.picture(size)
         if ended:
             observation, _ = env.reset()
-        observation, _, ended, _, _ = env.step(agent.act(observation[None], rng)[0])
+        observation, _, terminated, truncated, _ = env.step(agent.act(observation[None], rng)[0])
+        ended = terminated or truncated
 
 
 def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
@@ -102,11 +100,7 @@ def _composed(panels: Panels, axis: int, note: str = "") -> np.ndarray:
 
 def _sheet(moments: list[Panels]) -> np.ndarray:
     shown = spread(np.arange(len(moments)), SHEET_FRAMES)
-    cells = [_composed(moments[step], 0, f" {step}") for step in shown]
-    columns = min(SHEET_COLUMNS, len(cells))
-    cells += [np.full_like(cells[0], pictures.BACKGROUND)] * (-len(cells) % columns)
-    rows = [pictures.joined(cells[at : at + columns], 1) for at in range(0, len(cells), columns)]
-    return pictures.joined(rows, 0)
+    return pictures.tiled([_composed(moments[x], 0, f" {x}") for x in shown], SHEET_COLUMNS)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -9,19 +9,19 @@ from eendream.crane.model import CraneModel
 from eendream.een.sketch import MARK_SIZE
 from eendream.een.tiled import TiledEEN
 from eendream.episodes import spread
-from eendream.pictures import BACKGROUND, plane
+from eendream.pictures import ACCENT, BACKGROUND, plane
 from eendream.tools.session import Session
 
 PANEL_HEIGHT, SIDE_WIDTH, MARGIN, LINE = 336, 300, 12, 22
-FOOTER_LINES = 3
-TEXT, FAINT, ACCENT = (235, 235, 240), (90, 96, 115), (255, 170, 60)
+FOOTER_LINES, NARROWEST = 3, 660
+TEXT, FAINT = (235, 235, 240), (90, 96, 115)
 MOST_BARS, MOST_DOTS = 32, 1000
 
 
 class Screen:
     def __init__(self, session: Session) -> None:
         self.session = session
-        _, height, width = session.recipe.frame_shape
+        height, width = session.recipe.picture_size
         self.zoom = min(PANEL_HEIGHT / height, 2 * PANEL_HEIGHT / width)
         size = round(width * self.zoom), round(height * self.zoom)
         count = 1 if session.real_picture() is None else 2
@@ -29,7 +29,7 @@ class Screen:
         self.panels = [pygame.Rect((left, MARGIN + LINE), size) for left in lefts[:-1]]
         self.side = pygame.Rect(lefts[-1], MARGIN + LINE, SIDE_WIDTH, PANEL_HEIGHT)
         bottom = self.side.bottom + 2 * MARGIN + FOOTER_LINES * LINE
-        self.surface = pygame.display.set_mode((self.side.right + MARGIN, bottom))
+        self.surface = pygame.display.set_mode((max(self.side.right + MARGIN, NARROWEST), bottom))
         pygame.display.set_caption("eendream")
         pygame.font.init()
         self.font = pygame.font.Font(None, 22)
@@ -97,7 +97,7 @@ class Screen:
         z = self.session.z[:MOST_BARS]
         height = self.side.height / len(z)
         for number, value in enumerate(z):
-            length = float(value) * (self.side.width / 2 - MARGIN)
+            length = float(np.clip(value, -1, 1)) * (self.side.width / 2 - MARGIN)
             top = self.side.top + (number + 0.25) * height
             bar = self.side.centerx + min(length, 0), top, max(abs(length), 1), height / 2
             pygame.draw.rect(self.surface, ACCENT, bar)

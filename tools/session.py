@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ DETAIL = 1.5  # times its training resolution; more would cost one core its 30 f
 
 def parse_actions(text: str, recipe: Recipe) -> list[int]:
     """Letters from a, digits from 0, or the actions' names between commas or spaces."""
+    if text and recipe.continuous:
+        raise InputError("--actions takes discrete actions, and this model's are continuous.")
     names = [name.lower() for name in recipe.actions]
     symbols = {chr(ord("a") + number): number for number in range(len(names))}
     symbols |= {str(number): number for number in range(len(names))}
@@ -43,25 +46,26 @@ class Session:
         model: str,
         *,
         latent: str = "sampled",
+        moves: int | None = None,
         script: str = "",
         data: Path | None = None,
         episode: int = 0,
         seed: int = 0,
     ) -> None:
-        self.env = DreamEnv(model=model, latent=latent, data=data)
+        self.env = DreamEnv(model=model, latent=latent, moves=moves, data=data)
         self.model, self.recipe = self.env.dreams.model, self.env.recipe
         self.source = source_of(self.recipe)
         self.data, self.episode = self.env.dreams.data, episode
-        self.script: Sequence[int] = parse_actions(script, self.recipe)
+        self.script: Sequence[Any] = parse_actions(script, self.recipe)
         self.first_frame = 0
         if self.data is not None:
-            if script:
-                raise InputError("Give --actions or --data, not both.")
+            if script or latent == "action":
+                raise InputError("--data brings its own actions, so it takes no others.")
             starts = self.env.dreams.data_starts
             require_range("episode", episode, 0, len(starts) - 1)
             self.first_frame = starts[episode]
             stop = self.data.stops[self.data.episode_of(starts)[episode]]
-            self.script = self.data.rows["action"][self.first_frame + 1 : stop].tolist()
+            self.script = list(self.data.actions(np.arange(self.first_frame + 1, stop)))
         # A game's twin would part from its dream at the first chance event. The crane has none.
         self.real = CraneEnv() if self.source is SOURCES["crane"] and data is None else None
         self.agent: Agent | None = None
@@ -83,14 +87,14 @@ class Session:
             return "script"
         return "agent" if self.agent_plays else "keyboard"
 
-    def step(self, pressed: int | None) -> bool:
+    def step(self, pressed: Any) -> bool:
         """Take the driver's action, if it has one. Returns whether it did."""
         if self.driver == "script":
             action = self.script[self.steps] if self.steps < len(self.script) else None
         elif self.agent is not None and self.agent_plays:
-            action = int(self.agent.act(self.observation[None], self.rng)[0])
+            action = self.agent.act(self.observation[None], self.rng)[0]
         else:
-            action = self.source.idle_action if pressed is None and self.source else pressed
+            action = pressed
         if action is None:
             return False
         self.observation, reward, terminated, _, info = self.env.step(action)

@@ -1,16 +1,18 @@
 """eendream train"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import torch
 import tyro
 
-from eendream.budget import Budget
+from eendream.budget import MOST_MINUTES, Budget
+from eendream.devices import tune_for_training
 from eendream.episodes import Episodes
+from eendream.errors import InputError
 from eendream.tools.cli import command_line, run
 
 
@@ -23,8 +25,8 @@ class Training:
 
 @dataclass(kw_only=True)
 class TimedTraining(Training):
-    minutes: float = 30
-    """The run's whole budget, over all resumes. Raise it to train on."""
+    minutes: float | None = None
+    """The run's whole budget, over all resumes: 30, or the preset's. Raise it to train on."""
     steps: int | None = None
     """Stop after this many steps instead, if the minutes last."""
     device: str = "auto"
@@ -32,22 +34,23 @@ class TimedTraining(Training):
     start_from: str | None = None
     """Begin with the weights of this shipped name or folder."""
 
-    def run(self, command: str) -> None:
-        budget = Budget(self.minutes, self.steps)
-        self.train(budget, command)
+    @contextmanager
+    def budget(self, usual_minutes: float = 30) -> Iterator[Budget]:
+        minutes = usual_minutes if self.steps is None else MOST_MINUTES
+        yield (budget := Budget(minutes if self.minutes is None else self.minutes, self.steps))
         print(f"{budget.steps_done:,} steps have used the budget. Raise it to train on.")
-
-    def train(self, budget: Budget, command: str) -> None:
-        raise NotImplementedError
 
 
 @dataclass(kw_only=True)
 class TrainEEN(TimedTraining):
     """Train an Error-Encoding Network on recorded episodes."""
 
-    data: tyro.conf.Positional[Path]
-    preset: str = "dream"
-    """dream (the shipped recipe) or paper."""
+    data: tyro.conf.Positional[list[Path]]
+    """One or more folders of episodes."""
+    preset: str | None = None
+    """By default the one for the data: dream, vector or moves. Or paper, paper-seaquest, ..."""
+    method: Literal["een", "deterministic", "gan", "alternating"] | None = None
+    """paper: a baseline in place of the EEN."""
     batch: int | None = None
     loss: Literal["l1", "l2"] | None = None
     predicted: int | None = None
@@ -56,29 +59,37 @@ class TrainEEN(TimedTraining):
     """paper: the size of z."""
     features: int | None = None
     """paper: feature maps in each layer."""
+    hidden: int | None = None
+    """paper: units in each linear layer of phi."""
+    threshold: int | None = None
+    """dream: the smallest error, in grey levels, that z marks."""
     joint: bool = False
     """paper: train z = 0 on, in place of the frozen copy."""
     actions: bool = False
     """paper: tell the model the actions."""
 
-    def train(self, budget: Budget, command: str) -> None:
+    def run(self, command: str) -> None:
         from eendream.een.presets import find_preset
         from eendream.een.train import train_een
 
-        names = ("loss", "predicted", "latent_size", "features")
+        if not self.data:
+            raise InputError("Give one or more folders of episodes.")
+        data = Episodes(*self.data)
+        names = ("method", "loss", "predicted", "latent_size", "features", "hidden", "threshold")
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        preset = find_preset(self.preset, self.batch, **changes)
-        train_een(
-            Episodes(self.data),
-            self.out,
-            preset,
-            budget,
-            start_from=self.start_from,
-            seed=self.seed,
-            device=self.device,
-            command=command,
-        )
+        preset = find_preset(self.preset, data.recipe, self.batch, **changes)
+        with self.budget(preset.minutes) as budget:
+            train_een(
+                data,
+                self.out,
+                preset,
+                budget,
+                start_from=self.start_from,
+                seed=self.seed,
+                device=self.device,
+                command=command,
+            )
 
 
 @dataclass(kw_only=True)
@@ -121,21 +132,22 @@ class TrainAgent(TimedTraining):
     rate: float | None = None
     """The learning rate at the start, by default 0.0007."""
 
-    def train(self, budget: Budget, command: str) -> None:
+    def run(self, command: str) -> None:
         from eendream.agents.train import LEARNING_RATE, train_agent
 
-        train_agent(
-            self.env_id,
-            self.out,
-            budget,
-            model=self.model,
-            algorithm=self.algorithm,
-            rate=LEARNING_RATE if self.rate is None else self.rate,
-            start_from=self.start_from,
-            seed=self.seed,
-            device=self.device,
-            command=command,
-        )
+        with self.budget() as budget:
+            train_agent(
+                self.env_id,
+                self.out,
+                budget,
+                model=self.model,
+                algorithm=self.algorithm,
+                rate=LEARNING_RATE if self.rate is None else self.rate,
+                start_from=self.start_from,
+                seed=self.seed,
+                device=self.device,
+                command=command,
+            )
 
 
 @dataclass(kw_only=True)
@@ -153,15 +165,16 @@ class TrainLoop(Training):
     def run(self, command: str) -> None:
         from eendream.agents.loop import Schedule, train_loop
         from eendream.een.presets import find_preset
-        from eendream.envs.sources import find_source
+        from eendream.envs.make import find_source
 
         minutes = 60 * self.real_steps / 100_000 if self.minutes is None else self.minutes
         rounds = min(max(self.real_steps // 2000, 1), 4) if self.rounds is None else self.rounds
+        source = find_source(self.source)
         train_loop(
-            find_source(self.source),
+            source,
             self.out,
             Schedule(self.real_steps, minutes, rounds),
-            find_preset("dream"),
+            find_preset(None, source.recipe),
             seed=self.seed,
             device=self.device,
             command=command,
@@ -174,7 +187,7 @@ def main(arguments: Sequence[str]) -> None:
         args=arguments,
         prog="eendream train",
     )
-    torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
+    tune_for_training()
     options.run(command_line("train", arguments))
     print(f"Saved in {options.out}")
 

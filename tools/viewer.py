@@ -1,7 +1,6 @@
 """The viewer's loop: keys, pace and recording."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,13 +10,13 @@ import pygame
 
 from eendream import storage
 from eendream.envs.base import RENDER_FPS
+from eendream.envs.keys import Keyboard
 from eendream.envs.window import open_display
 from eendream.pictures import LONGEST_GIF, film
 from eendream.tools.screen import Screen
 from eendream.tools.session import Session
 
 FRAMES_PER_SECOND = 60
-REPEAT_DELAY = 0.2  # seconds, so that a tap is one move in a world that waits for keys
 CONTROLS = "P pause    N step    R reset    V record    A agent    Esc quit"
 
 
@@ -25,12 +24,8 @@ class Viewer:
     def __init__(self, session: Session, recording: Path) -> None:
         open_display()
         self.session, self.screen, self.recording = session, Screen(session), recording
-        source, count = session.source, min(len(session.recipe.actions), 10)
-        self.keys = source.keys if source else {str(action): action for action in range(count)}
-        self.period = 1 / (source.steps_per_second if source else RENDER_FPS)
-        self.delay = REPEAT_DELAY if source is None or source.idle_action is None else 0.0
-        self.held: dict[int, float] = {}  # actions, and when their keys went down
-        self.taps: deque[int] = deque(maxlen=16)  # presses that came between two steps
+        self.keyboard = Keyboard(session.recipe, session.source.waits)
+        self.period = 1 / session.source.steps_per_second
         self.open, self.paused = True, False
         self.stepped_at = self.filmed_at = -np.inf
         self.recorder, self.filmed = ExitStack(), 0
@@ -62,9 +57,7 @@ class Viewer:
                 self._toggle_recording()
 
     def _step(self, now: float) -> None:
-        held = [action for action, since in self.held.items() if now >= since + self.delay]
-        pressed = self.taps.popleft() if self.taps else held[-1] if held else None
-        if self.session.step(pressed):
+        if self.session.step(self.keyboard.action(now)):
             self.stepped_at = _paced(self.stepped_at, self.period, now)
 
     def _handle(self, event: pygame.event.Event, now: float) -> None:
@@ -73,12 +66,8 @@ class Viewer:
         if event.type not in (pygame.KEYDOWN, pygame.KEYUP):
             return
         key = pygame.key.name(event.key)
-        if key in self.keys:
-            action = self.keys[key]
-            self.held.pop(action, None)
-            if event.type == pygame.KEYDOWN:
-                self.held[action] = now
-                self.taps.append(action)
+        if key in self.keyboard.labels:
+            self.keyboard.handle(key, event.type == pygame.KEYDOWN, now)
         elif event.type == pygame.KEYDOWN:
             self._control(key, now)
 
@@ -92,7 +81,7 @@ class Viewer:
                 self.paused = True
                 self._step(now)
             case "r":
-                self.taps.clear()
+                self.keyboard.taps.clear()
                 self.session.reset()
             case "a":
                 self.session.agent_plays = not self.session.agent_plays
@@ -110,11 +99,11 @@ class Viewer:
             self.append = None
 
     def _footer(self) -> list[str]:
-        session, names = self.session, self.session.recipe.actions
+        session = self.session
         status = [session.driver, f"step {session.steps}", f"reward {session.score:g}"]
         status += [f"{self.clock.get_fps():.0f} frames/s"]
         status += ["PAUSED"] * self.paused + ["RECORDING"] * (self.append is not None)
-        keys = (f"{key.capitalize()} key: {names[action]}" for key, action in self.keys.items())
+        keys = (f"{key.capitalize()}: {label}" for key, label in self.keyboard.labels.items())
         return ["    ".join(status), "    ".join(keys), CONTROLS]
 
 

@@ -23,9 +23,27 @@ def _register_dream(env_id: str, horizon: int | None, **defaults: Any) -> None:
     )
 
 
+def _register_twin(name: str, twin: str, horizon: int | None) -> None:
+    options = {"source": name.lower()}
+    entry_point = f"eendream.envs.{twin}"
+    gym.register(f"EENReal-{name}-v0", entry_point, max_episode_steps=horizon, kwargs=options)
+
+
+def _register_pair(name: str, twin: str, horizon: int | None = None) -> None:
+    shipped = name.lower()
+    _register_dream(f"EENDream-{name}-v0", horizon or EEN_HORIZON, model=shipped, imitates=shipped)
+    _register_twin(name, twin, horizon)
+
+
 _register_dream("EENDream-v0", EEN_HORIZON)
-_register_dream("EENDream-Breakout-v0", EEN_HORIZON, model="breakout", imitates="breakout")
-gym.register("EENReal-Breakout-v0", "eendream.envs.atari:AtariEnv", kwargs={"source": "breakout"})
+gym.register("EENReal-v0", "eendream.envs.make:twin_of_model")
+_register_pair("Breakout", "atari:AtariEnv")
+_register_pair("Seaquest", "atari:AtariEnv")
+_register_pair("FlappyBird", "flappy:FlappyEnv")
+_register_pair("PushT", "pusht:PushTEnv", 100)
+_register_pair("CarRacing", "racing:RacingEnv", 250)
+_register_twin("Poke", "pusht:PokeEnv", 20)
+_register_twin("Driving", "racing:RacingEnv", 250)
 _register_dream("CraneDream-v0", None, model="crane", imitates="crane")
 gym.register("Crane-v0", "eendream.envs.crane:CraneEnv")
 _register_dream("CraneDream-Reach-v0", REACH_HORIZON, model="crane", imitates="crane-reach")

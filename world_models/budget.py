@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 from eendream.errors import require_range
 
+MOST_MINUTES = 1_000_000
+
 
 @dataclass
 class Budget:
@@ -23,7 +25,7 @@ class Budget:
     interrupted: bool = False
 
     def __post_init__(self) -> None:
-        require_range("minutes", self.minutes, 0.001, 1_000_000)
+        require_range("minutes", self.minutes, 0.001, MOST_MINUTES)
         if self.steps is not None:
             require_range("steps", self.steps, 1, 10**12)
 
@@ -51,11 +53,12 @@ class Budget:
         self._bar.set_postfix({"steps": str(self.steps_done), **figures}, refresh=False)
 
     @contextmanager
-    def spending(self, title: str) -> Iterator[None]:
+    def spending(self, title: str, shown: bool = True) -> Iterator[None]:
         """Show progress. Ctrl-C lets the body finish its step and save, and is raised after it."""
         self._start = time.monotonic() - self.seconds_done
         self._bar = tqdm(
             desc=title,
+            disable=not shown,
             total=100,
             initial=100 * self.fraction,
             mininterval=2,

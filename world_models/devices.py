@@ -17,6 +17,12 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
         raise InputError(f"Device '{name}' is not available here. Try 'auto' or 'cpu'.") from error
 
 
+def tune_for_training() -> None:
+    """These are the whole process's settings, so only commands make them."""
+    torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
+    torch.backends.cuda.matmul.allow_tf32 = True
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Layers draw their first weights from torch's global RNG. Seed it, then put it back."""

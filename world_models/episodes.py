@@ -1,11 +1,9 @@
-"""Recorded episodes on disk: shards of single frames, memory-mapped."""
+"""Recorded episodes as one data set: its splits, and windows of its frames."""
 
 import hashlib
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,82 +11,15 @@ import numpy as np
 
 from eendream import storage
 from eendream.errors import InputError
-from eendream.recipe import Recipe
+from eendream.shards import Shards
 
-# A row tells how its frame came about. An episode's first frame has no action and no reward.
-STEP = np.dtype([("first", "?"), ("action", "<i4"), ("reward", "<f4"), ("terminated", "?")])
-SHARD_BYTES = 32 * 2**20
 OPEN_SHARDS = 200  # each map holds a file descriptor
 
 Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 # Prime, so that a split does not always get the same life of a game.
 SPLIT_PERIOD = 17
-HELD_OUT = {"validation": 1, "test": 2}
-
-
-def _shard_path(folder: Path, content: str, number: int) -> Path:
-    return folder / f"{content}-{number:05}.npy"
-
-
-class EpisodeWriter:
-    """Appends frames to a folder. A shard counts once `config.json` lists it."""
-
-    def __init__(self, folder: Path, recipe: Recipe, settings: dict[str, Any]) -> None:
-        self.folder = folder
-        self._shards: list[int] = []
-        self._config = {"recipe": asdict(recipe), "settings": settings}
-        self.steps = 0
-        if (folder / storage.CONFIG).exists():
-            stored = Episodes(folder)
-            recipe.require_same(stored.recipe, "This source", str(folder))
-            self._shards, self.steps = stored.shards, stored.step_count
-        capacity = min(max(SHARD_BYTES // math.prod(recipe.frame_shape), 1), 10_000)
-        self._frames = np.empty((capacity, *recipe.frame_shape), np.uint8)
-        self._rows = np.empty(capacity, STEP)
-        self._count = 0
-        self._write_config()
-
-    @property
-    def frames(self) -> int:
-        return sum(self._shards) + self._count
-
-    def begin(self, frame: np.ndarray) -> None:
-        self._append(frame, (True, 0, 0.0, False))
-
-    def add(self, action: int, frame: np.ndarray, reward: float, terminated: bool) -> None:
-        self.steps += 1
-        self._append(frame, (False, action, reward, terminated))
-
-    def flush(self) -> None:
-        if self._count == 0:
-            return
-        for content, array in (("frames", self._frames), ("steps", self._rows)):
-            with storage.writing(_shard_path(self.folder, content, len(self._shards))) as path:
-                np.save(path, array[: self._count])
-        self._shards, self._count = [*self._shards, self._count], 0
-        self._write_config()
-
-    def _append(self, frame: np.ndarray, row: tuple[bool, int, float, bool]) -> None:
-        self._frames[self._count], self._rows[self._count] = frame, row
-        self._count += 1
-        if self._count == len(self._rows):
-            self.flush()
-
-    def _write_config(self) -> None:
-        storage.write_config(self.folder, "episodes", self._config | {"shards": self._shards})
-
-
-@contextmanager
-def write_episodes(
-    folder: Path, recipe: Recipe, settings: dict[str, Any]
-) -> Iterator[EpisodeWriter]:
-    """Begin a data set, or add to one that was begun with the same `settings`."""
-    with storage.claim(folder, "episodes", settings):
-        writer = EpisodeWriter(folder, recipe, settings)
-        try:
-            yield writer
-        finally:
-            writer.flush()
+TAIL_CUTS = 0.8, 0.9  # where validation and test begin in a recording
 
 
 @dataclass
@@ -96,69 +27,80 @@ class Windows:
     """Stretches of episodes: B of them, each T frames long."""
 
     frames: np.ndarray  # (B, T, C, H, W)
-    actions: np.ndarray  # (B, T), the action that led to each frame
+    actions: np.ndarray  # (B, T) or (B, T, parts), the action that led to each frame
     rewards: np.ndarray  # (B, T)
     terminated: np.ndarray  # (B, T)
 
 
 class Episodes:
-    """A data set. Frames are numbered from 0 across all its episodes."""
+    """The data in one or more folders. Frames are numbered from 0 across all their episodes."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
-        config = storage.read_config(self.folder, "episodes")
-        with storage.reading(self.folder / storage.CONFIG):
-            self.recipe = Recipe.from_json(config["recipe"])
-            self.settings: dict[str, Any] = config["settings"]
-            self.shards = [int(length) for length in config["shards"]]
-        self._offsets = np.cumsum([0, *self.shards])
-        self._shard = lru_cache(OPEN_SHARDS)(self._map_frames)
-        rows = [np.empty(0, STEP)]
-        for number in range(len(self.shards)):
-            self._shard(number)  # a damaged shard should stop a run now, not hours in
-            rows.append(np.array(self._map("steps", number, (), STEP)))
-        self.rows = np.concatenate(rows)
-        self.starts = np.flatnonzero(self.rows["first"])
+    def __init__(self, folder: str | Path, *more: str | Path) -> None:
+        self.parts = parts = [Shards(Path(name).expanduser()) for name in (folder, *more)]
+        self.folder, self.recipe = parts[0].folder, parts[0].recipe
+        self.name = " + ".join(str(part.folder) for part in parts)
+        for one, other in combinations(parts, 2):
+            one.recipe.require_same(other.recipe, str(one.folder), str(other.folder))
+            if one.settings == other.settings:
+                raise InputError(
+                    f"{one.folder} and {other.folder} were made alike, so they share episodes. "
+                    "Collect each with a --seed of its own."
+                )
+        self._shards = [(part, number) for part in parts for number in range(len(part.lengths))]
+        self._offsets = np.cumsum([0, *(part.lengths[number] for part, number in self._shards)])
+        self._shard = lru_cache(OPEN_SHARDS)(lambda part, number: part.read("frames", number))
+        self.rows = np.concatenate([part.rows for part in parts])
+        firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
+        starts, splits = zip(*map(_divided, parts), strict=True)
+        self.starts = np.concatenate([x + first for x, first in zip(starts, firsts, strict=False)])
         self.stops = np.append(self.starts[1:], len(self.rows))[: len(self.starts)]
+        self.splits = np.concatenate(splits)  # of each episode, as an index into SPLITS
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Episodes, (self.folder,)
+    def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
+        return Episodes, tuple(part.folder for part in self.parts)
 
     @property
     def step_count(self) -> int:
-        return len(self.rows) - len(self.starts)
+        return int(np.count_nonzero(~self.rows["first"]))
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The lowest and the highest of each value in a sample of the frames, (2, *frame shape)."""
+        frames = self.frames(spread(np.arange(len(self.rows)), 20_000))
+        return np.stack([frames.min(0), frames.max(0)])
 
     def describe(self) -> dict[str, Any]:
         """What a model notes about its data. The digest tells data sets apart."""
         digest = hashlib.sha256(self.rows.tobytes() + self.frames(self.starts[:8]).tobytes())
-        return {"steps": self.step_count, **self.settings, "digest": digest.hexdigest()[:16]}
+        settings = [part.settings for part in self.parts]
+        made = settings[0] if len(settings) == 1 else {"folders": settings}
+        return {"steps": self.step_count, **made, "digest": digest.hexdigest()[:16]}
 
     def frames(self, numbers: np.ndarray) -> np.ndarray:
         """The frames with these numbers, (*numbers.shape, C, H, W)."""
-        frames = np.empty((*numbers.shape, *self.recipe.frame_shape), np.uint8)
-        shards = np.searchsorted(self._offsets, numbers, side="right") - 1
+        frames = np.empty((numbers.size, *self.recipe.frame_shape), self.recipe.dtype)
+        flat = numbers.ravel()
+        shards = np.searchsorted(self._offsets, flat, side="right") - 1
         for shard in np.unique(shards):
-            wanted = shards == shard
-            frames[wanted] = self._shard(int(shard))[numbers[wanted] - self._offsets[shard]]
-        return frames
+            (wanted,) = np.nonzero(shards == shard)
+            frames[wanted] = self._shard(*self._shards[shard])[flat[wanted] - self._offsets[shard]]
+        return frames.reshape(*numbers.shape, *self.recipe.frame_shape)
+
+    def actions(self, numbers: np.ndarray) -> np.ndarray:
+        """The actions that led to the frames with these numbers."""
+        return self.rows["action"][numbers].astype(self.recipe.blank_actions().dtype)
 
     def episode_of(self, numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, numbers, side="right") - 1
 
     def positions(self, split: Split | None, ahead: int = 1) -> np.ndarray:
         """The frames of a split, or of all episodes, that have `ahead` more in their episode."""
-        slots = np.arange(len(self.starts)) % SPLIT_PERIOD
-        if split is None:
-            chosen = slots >= 0
-        elif split == "train":
-            chosen = ~np.isin(slots, list(HELD_OUT.values()))
-        else:
-            chosen = slots == HELD_OUT[split]
+        chosen = slice(None) if split is None else self.splits == SPLITS.index(split)
         spans = zip(self.starts[chosen], self.stops[chosen] - ahead, strict=True)
         positions = np.concatenate([np.empty(0, np.int64), *(np.arange(*span) for span in spans)])
         if len(positions) == 0:
             raise InputError(
-                f"{self.folder} has no {split or 'recorded'} episode of {ahead} or more steps "
+                f"{self.name} has no {split or 'recorded'} episode of {ahead} or more steps "
                 f"among its {len(self.starts)} episodes. Collect more."
             )
         return positions
@@ -173,22 +115,26 @@ class Episodes:
         return self._windows(positions[:, None] + np.arange(1, length + 1))
 
     def _windows(self, numbers: np.ndarray) -> Windows:
-        rows = self.rows[numbers]
-        actions = rows["action"].astype(np.int64)
-        return Windows(
-            self.frames(numbers), actions, rows["reward"].copy(), rows["terminated"].copy()
-        )
+        outcomes = self.rows["reward"][numbers], self.rows["terminated"][numbers]
+        return Windows(self.frames(numbers), self.actions(numbers), *outcomes)
 
-    def _map_frames(self, number: int) -> np.ndarray:
-        return self._map("frames", number, self.recipe.frame_shape, np.dtype(np.uint8))
 
-    def _map(self, content: str, number: int, row: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        path = _shard_path(self.folder, content, number)
-        with storage.reading(path):
-            array = np.load(path, mmap_mode="r")
-            if array.shape != (self.shards[number], *row) or array.dtype != dtype:
-                raise InputError(f"{path} does not hold what {storage.CONFIG} beside it lists.")
-        return np.asarray(array)
+def _divided(part: Shards) -> tuple[np.ndarray, np.ndarray]:
+    """Where a folder's episodes start, and the split of each."""
+    starts = np.flatnonzero(part.rows["first"])
+    if part.held_out == "periodic":
+        slots = np.arange(len(starts)) % SPLIT_PERIOD
+        return starts, np.where(slots < len(SPLITS), slots, 0)
+    if part.held_out == "tail":
+        # Each cut starts an episode, so no window holds frames of two splits.
+        cuts = (len(part.rows) * np.array(TAIL_CUTS)).astype(np.int64)
+        starts = np.union1d(starts, cuts[cuts < len(part.rows)])
+        return starts, np.searchsorted(cuts, starts, side="right")
+    splits = np.zeros(len(starts), np.int64)
+    with storage.reading(part.folder / storage.CONFIG):
+        for number, split in enumerate(SPLITS[1:], 1):
+            splits[np.isin(np.arange(len(starts)), part.held_out[split])] = number
+    return starts, splits
 
 
 def spread(positions: np.ndarray, count: int) -> np.ndarray:

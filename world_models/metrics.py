@@ -1,26 +1,24 @@
 """Measures of a model on recorded episodes. None of them knows a game."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
+from torch import Tensor
 
 from eendream.episodes import Episodes, Split, spread
 from eendream.protocol import WorldModel
-from eendream.replay import real_state, real_truth
-from eendream.unroll import draw_latent, follow
+from eendream.replay import on_device, real_state, real_truth
+from eendream.unroll import batches, draw_latent, follow
 
 PSNR_CAP = 60.0  # an exact frame would score infinity
-BATCH_VALUES = 128 * 84 * 84
 
 
-def psnr(frames: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """In dB, for each frame of two uint8 arrays (..., C, H, W)."""
-    error = np.square((frames.astype(np.float32) - truth) / 255).mean((-3, -2, -1), np.float64)
+def psnr(frames: np.ndarray | Tensor, truth: np.ndarray | Tensor) -> np.ndarray:
+    """In dB, for each frame of two arrays or tensors (..., C, H, W) with values from 0 to 255."""
+    gaps = (torch.as_tensor(frames).float() - torch.as_tensor(truth)) / 255
+    error = gaps.square().mean((-3, -2, -1)).double().cpu().numpy()
     return -10 * np.log10(np.maximum(error, 10 ** (-PSNR_CAP / 10)))
 
 
@@ -40,10 +38,20 @@ def detection(predicted: np.ndarray, true: np.ndarray) -> dict[str, float | None
     }
 
 
-def batches(data: Episodes, positions: np.ndarray, title: str | None) -> Iterator[np.ndarray]:
-    size = max(BATCH_VALUES // math.prod(data.recipe.frame_shape), 1)
-    for first in tqdm(range(0, len(positions), size), title, disable=title is None, leave=False):
-        yield positions[first : first + size]
+def _levels(data: Episodes, frames: Tensor) -> Tensor:
+    """Pictures as they are. A vector counts as a row of pixels, with its range in the data."""
+    if not data.recipe.vector:
+        return frames
+    low, high = torch.as_tensor(data.extent).to(frames)
+    return (255 * (frames - low) / torch.where(high > low, high - low, 1))[..., None, None, :]
+
+
+def _mean_psnr(data: Episodes, frames: Tensor, truth: Tensor) -> np.ndarray:
+    return psnr(_levels(data, frames), _levels(data, truth)).mean(1)
+
+
+def powers_up_to(most: int) -> list[int]:
+    return sorted({min(2**power, most) for power in range(most.bit_length() + 1)})
 
 
 @torch.no_grad()
@@ -53,17 +61,16 @@ def best_of_k(
     """PSNR by frame, mean over the predicted frames, best of k draws, mean over test samples."""
     rng = np.random.default_rng(seed)
     positions = spread(data.positions("test", model.predicted), samples)
-    ks = sorted({min(2**power, most_k) for power in range(most_k.bit_length() + 1)})
+    ks = powers_up_to(most_k)
     scores = defaultdict(list)
-    for batch in batches(data, positions, "best of k"):
+    for batch in batches(model, positions, "best of k"):
         state, truth = real_state(model, data, batch), real_truth(model, data, batch)
-        true = truth.frames.cpu().numpy()
         draws = []
         for draw_mode in ["zero"] + [mode] * most_k:
             latent = draw_latent(model, draw_mode, len(batch), rng)
             frames = model.step(state, truth.actions, latent).frames
-            draws.append(psnr(frames.cpu().numpy(), true).mean(1))
-        copied = psnr(data.frames(batch)[:, None], true).mean(1)
+            draws.append(_mean_psnr(data, frames, truth.frames))
+        copied = _mean_psnr(data, truth.last[:, None], truth.frames)
         scores["een"].append(np.maximum.accumulate(draws[1:])[np.array(ks) - 1])
         scores["deterministic"].append(np.tile(draws[0], (len(ks), 1)))
         scores["copy_last"].append(np.tile(copied, (len(ks), 1)))
@@ -82,20 +89,24 @@ def rollout_errors(
     title: str | None = None,
 ) -> dict[str, Any]:
     """By horizon: PSNR, and the mean error on pixels that have really changed since the start."""
+
+    def real(numbers: np.ndarray) -> Tensor:
+        return _levels(data, on_device(model, data.frames(numbers))).float()
+
     rng = np.random.default_rng(seed)
     positions = spread(data.positions(split, horizon + model.predicted - 1), samples)
     names = ("een", "copy_last")
     decibels, errors = ({name: np.zeros(horizon) for name in names} for _ in range(2))
     changing = np.zeros(horizon)
-    for batch in batches(data, positions, title):
-        first = data.frames(batch)
+    for batch in batches(model, positions, title):
+        first = real(batch)
         for step, prediction in enumerate(follow(model, data, batch, horizon, mode, rng)):
-            true, dreamed = data.frames(batch + step + 1), prediction.frames[:, 0].cpu().numpy()
-            changing[step] += np.count_nonzero(true != first)
+            true, dreamed = real(batch + step + 1), _levels(data, prediction.frames[:, 0])
+            changed = true != first
+            changing[step] += int(changed.count_nonzero())
             for name, frames in zip(names, (dreamed, first), strict=True):
                 decibels[name][step] += psnr(frames, true).sum()
-                wrong = np.abs(frames.astype(np.int16) - true)
-                errors[name][step] += wrong[true != first].sum()
+                errors[name][step] += float(((frames - true).abs() * changed).sum())
     return {
         "horizon": list(range(1, horizon + 1)),
         "psnr": {name: (decibels[name] / len(positions)).tolist() for name in names},
@@ -115,15 +126,17 @@ def one_step_outcomes(
     seed: int,
     title: str | None = None,
 ) -> dict[str, Any]:
-    """How well rewards and ends are foreseen from real frames."""
+    """How well rewards and ends are foreseen from real frames. r2 suits rewards of any size."""
     rng = np.random.default_rng(seed)
     positions = spread(data.positions(split, model.predicted), samples)
-    steps = [next(follow(model, data, at, 1, mode, rng)) for at in batches(data, positions, title)]
-    rewards = torch.cat([step.rewards for step in steps]).cpu().numpy()
-    ends = torch.cat([step.terminated for step in steps]).cpu().numpy()
+    steps = (next(follow(model, data, at, 1, mode, rng)) for at in batches(model, positions, title))
+    outcomes = [(step.rewards.cpu(), step.terminated.cpu()) for step in steps]
+    rewards, ends = (np.concatenate(parts) for parts in zip(*outcomes, strict=True))
     true = data.rows[positions + 1]
+    variance = float(true["reward"].var())
+    r2 = 1 - float(np.square(rewards - true["reward"]).mean()) / variance if variance else None
     return {
-        "reward": detection(rewards != 0, true["reward"] != 0),
+        "reward": detection(rewards != 0, true["reward"] != 0) | {"r2": r2},
         "end": detection(ends, true["terminated"]),
         "outcome_samples": len(positions),
     }
@@ -134,16 +147,16 @@ def action_effect(
     model: WorldModel, data: Episodes, split: Split, samples: int, seed: int
 ) -> dict[str, float]:
     """One-step PSNR at z = 0 with the recorded action, and with another one in its place."""
-    rng = np.random.default_rng(seed)
-    count = len(data.recipe.actions)
+    rng, recipe = np.random.default_rng(seed), data.recipe
+    count = len(recipe.actions)
     scores = defaultdict(list)
-    for batch in batches(data, spread(data.positions(split, model.predicted), samples), None):
+    for batch in batches(model, spread(data.positions(split, model.predicted), samples)):
         state, truth = real_state(model, data, batch), real_truth(model, data, batch)
-        shift = torch.as_tensor(rng.integers(1, max(count, 2), len(batch))).to(truth.actions)
-        for name, actions in (
-            ("recorded", truth.actions),
-            ("other", (truth.actions + shift) % count),
-        ):
+        if recipe.continuous:
+            other = recipe.random_actions(rng, len(batch))
+        else:
+            other = (data.actions(batch + 1) + rng.integers(1, max(count, 2), len(batch))) % count
+        for name, actions in ("recorded", truth.actions), ("other", on_device(model, other)):
             frames = model.step(state, actions, draw_latent(model, "zero", len(batch), rng)).frames
-            scores[name].append(psnr(frames.cpu().numpy(), truth.frames.cpu().numpy()).mean(1))
+            scores[name].append(_mean_psnr(data, frames, truth.frames))
     return {name: float(np.concatenate(parts).mean()) for name, parts in scores.items()}

@@ -4,22 +4,51 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import imageio.v2 as imageio
 import imageio.v3 as iio
 import numpy as np
 from PIL import Image, ImageDraw
 
 from eendream import storage
+from eendream.recipe import BARS_SIZE
 
-BACKGROUND = (32, 36, 48)
+BACKGROUND, ACCENT = (32, 36, 48), (255, 170, 60)
 CAPTION_HEIGHT, GAP = 20, 4
+USUAL_PIXELS = 84 * 84
 LONGEST_GIF = 3000  # pictures; a GIF is built in memory
 
 
 def to_rgb(frames: np.ndarray) -> np.ndarray:
-    """Grey or colour frames (..., C, H, W) as new RGB arrays (..., H, W, 3)."""
+    """Grey or colour frames (..., C, H, W), or vectors, as new RGB arrays (..., H, W, 3)."""
+    if frames.dtype != np.uint8:
+        return _bars(frames)
     pixels = np.moveaxis(frames, -3, -1)
     return np.broadcast_to(pixels, (*pixels.shape[:-1], 3)).copy()
+
+
+def _bars(vectors: np.ndarray) -> np.ndarray:
+    """A bar for each value, from the middle outwards, squashed so that any value fits."""
+    height, width = BARS_SIZE
+    values = vectors[..., np.arange(height) * vectors.shape[-1] // height, None]
+    places = np.linspace(-1, 1, width)
+    lit = np.abs(2 * places - np.tanh(values)) <= np.abs(np.tanh(values)) + 4 / width
+    return np.where(lit[..., None], ACCENT, BACKGROUND).astype(np.uint8)
+
+
+def fitting_size(height: int, width: int) -> tuple[int, int]:
+    """In the same proportions, with at most about as many pixels as a laptop can learn."""
+    scale = min(1.0, (USUAL_PIXELS / (height * width)) ** 0.5)
+    return max(round(scale * height), 1), max(round(scale * width), 1)
+
+
+def to_frame(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A grey (H, W) or RGB (H, W, 3) picture as a frame of this (channels, height, width)."""
+    channels, height, width = shape
+    small = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    if channels == 1 and small.ndim == 3:
+        small = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+    return np.broadcast_to(np.atleast_3d(small).transpose(2, 0, 1), shape)
 
 
 def plane(states: np.ndarray) -> np.ndarray:
@@ -46,6 +75,19 @@ def joined(pictures: Sequence[np.ndarray], axis: int) -> np.ndarray:
     shape[axis] = GAP
     gap = np.full(shape, BACKGROUND, np.uint8)
     return np.concatenate([part for picture in pictures for part in (gap, picture)][1:], axis)
+
+
+def tiled(cells: list[np.ndarray], columns: int) -> np.ndarray:
+    """Pictures of one height in rows. Narrower ones and missing ones leave background."""
+    columns, width = min(columns, len(cells)), max(cell.shape[1] for cell in cells)
+    slots = np.full(
+        (len(cells) + -len(cells) % columns, len(cells[0]), width, 3), BACKGROUND, np.uint8
+    )
+    for slot, cell in zip(slots, cells, strict=False):
+        slot[:, : cell.shape[1]] = cell
+    return joined(
+        [joined(list(slots[at : at + columns]), 1) for at in range(0, len(slots), columns)], 0
+    )
 
 
 def write_picture(path: Path, picture: np.ndarray) -> None:

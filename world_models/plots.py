@@ -10,17 +10,34 @@ from matplotlib.figure import Figure
 from eendream import storage
 from eendream.pictures import plane
 
+Curve = tuple[list[float], list[float]]  # its xs and its ys
+
 
 def plot_curves(
-    path: Path, labels: tuple[str, str], xs: list[float], curves: dict[str, list[float]]
+    path: Path, labels: tuple[str, str], curves: dict[str, Curve], log_x: bool = False
 ) -> None:
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
-    for name, values in curves.items():
-        axes.plot(xs, values, marker=".", label=name.replace("_", " "))
+    for name, curve in curves.items():
+        axes.plot(*curve, marker=".", label=name.replace("_", " "))
+    if log_x:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.grid(alpha=0.3)
     axes.legend()
+    _write(figure, path)
+
+
+def plot_points(path: Path, points: np.ndarray, names: np.ndarray) -> None:
+    """Points (N, 2), coloured by their names."""
+    figure = Figure(figsize=(6, 5), layout="constrained")
+    axes = figure.subplots()
+    kinds, numbers = np.unique(names, return_inverse=True)
+    dots = axes.scatter(*points.T, s=6, c=numbers, cmap="tab10", vmin=0, vmax=max(len(kinds), 10))
+    labels = [kind.replace("$", r"\$") for kind in kinds]  # matplotlib would read it as a formula
+    figure.legend(dots.legend_elements(num=None)[0], labels, loc="outside right upper")
+    axes.set(xlabel="z0", ylabel="z1")
     _write(figure, path)
 
 

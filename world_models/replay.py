@@ -27,11 +27,11 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
     """
     recipe, seen = model.recipe, np.asarray(observations)
     shape = recipe.observation_space().shape
-    if seen.shape[1:] != shape or seen.dtype != np.uint8 or len(seen) == 0:
-        raise InputError(f"observations must be a list of uint8 arrays of shape {shape}.")
-    taken = np.zeros(model.history, np.int64)
+    if seen.shape[1:] != shape or seen.dtype != recipe.dtype or len(seen) == 0:
+        raise InputError(f"observations must be a list of {recipe.dtype} arrays of shape {shape}.")
+    taken = recipe.blank_actions(model.history)
     if len(seen) > 1 or np.size(actions if actions is not None else ()):
-        taken = np.append(taken, recipe.checked_actions(actions, (len(seen) - 1,)))
+        taken = np.concatenate([taken, recipe.checked_actions(actions, (len(seen) - 1,))])
     stacks = recipe.frames(seen)
     frames = np.concatenate([stacks[:1, 0].repeat(model.history, 0), stacks[:-1, 0], stacks[-1]])
     return model.start(*(on_device(model, x[None, -model.history :]) for x in (frames, taken)))

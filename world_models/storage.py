@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,30 +15,40 @@ import safetensors
 import safetensors.torch
 import torch
 
-from eendream.errors import InputError
+from eendream.errors import InputError, require_range
 
 SHIPPED = Path(__file__).parent / "weights"
-FORMAT_VERSIONS = {"episodes": 1, "model": 1, "agent": 1}
+FORMAT_VERSIONS = {"episodes": 2, "model": 2, "agent": 2}
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 LOCK = ".lock"
 PARTIAL = ".partial-"
+LARGEST_CONFIG, LARGEST_TENSORS = 2**26, 2**33  # bytes
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make the file's folder, and name the file if it cannot be written."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` only once the file is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(PARTIAL + path.name)
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        temporary.unlink(missing_ok=True)
+    with naming(path):
+        try:
+            temporary.unlink(missing_ok=True)  # were it a link, we would write through it
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -45,8 +56,10 @@ def reading(path: Path) -> Iterator[None]:
     """Turn whatever a missing or damaged file raises into one message that names it."""
     try:
         yield
-    except InputError:
-        raise
+    except InputError as error:
+        if str(path.parent) in str(error) and path.parent != Path():
+            raise
+        raise InputError(f"{path}: {error}") from error
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing.") from error
     except Exception as error:
@@ -67,7 +80,9 @@ def read_config(folder: Path, kind: str) -> dict[str, Any]:
     path = folder / CONFIG
     if not folder.is_dir():
         raise InputError(f"There is no {kind} folder at {folder}.")
+    _require_self_contained(folder)
     with reading(path):
+        require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_CONFIG)
         config = json.loads(path.read_bytes())
         if config["kind"] != kind:
             raise InputError(f"{folder} holds {config['kind']} files, not {kind} files.")
@@ -79,15 +94,30 @@ def read_config(folder: Path, kind: str) -> dict[str, Any]:
 def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: Any = None) -> None:
     """Store tensors, and with them any `notes` that JSON can hold."""
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    if not _finite(plain):
+        raise InputError(f"Training diverged: some weights are not finite. {path} is unchanged.")
+    metadata = {"notes": json.dumps(notes)}
+    metadata["checksum"] = _checksum(plain, metadata["notes"])
     with writing(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+        temporary.write_bytes(safetensors.torch.save(plain, metadata))
+
+
+def halved(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """With the matrices in 16 bits. They are the bulk, and hold no tiny statistics."""
+    return {name: x.half() if x.dim() > 1 else x for name, x in weights.items()}
 
 
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
-    with reading(path), safetensors.safe_open(path, "pt") as file:
-        names = file.keys()
-        tensors = {name: file.get_tensor(name).clone() for name in names}
-        return tensors, json.loads(file.metadata()["notes"])
+    with reading(path):
+        require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_TENSORS)
+        with safetensors.safe_open(path, "pt") as file:
+            names, metadata = file.keys(), file.metadata()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        if metadata.get("checksum") not in (None, _checksum(tensors, metadata["notes"])):
+            raise ValueError("it does not match its checksum")
+        if not _finite(tensors):
+            raise ValueError("some numbers are not finite")
+        return tensors, json.loads(metadata["notes"])
 
 
 def find(name: str | Path, kind: str) -> Path:
@@ -141,6 +171,26 @@ def claim(folder: Path, kind: str, settings: dict[str, Any]) -> Iterator[None]:
         raise InputError(f"Another run is writing to {folder}.") from None
     with held:
         yield
+
+
+def _checksum(tensors: dict[str, torch.Tensor], notes: str) -> str:
+    total = zlib.crc32(notes.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].numpy().tobytes(), total)
+    return str(total)
+
+
+def _finite(tensors: dict[str, torch.Tensor]) -> bool:
+    return all(tensor.isfinite().all() for tensor in tensors.values())
+
+
+def _require_self_contained(folder: Path) -> None:
+    """A folder from a stranger must not make us read or write anywhere else."""
+    for path in folder.iterdir():
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
+            raise InputError(f"{path} is a link out of its folder. Copy the real file there.")
+        if path.is_fifo() or path.is_char_device() or path.is_block_device():
+            raise InputError(f"{path} is not a plain file.")
 
 
 def _require_resumable(folder: Path, kind: str, settings: dict[str, Any]) -> None:

@@ -1,19 +1,30 @@
 """Running a model forward on its own frames."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from eendream.episodes import Episodes
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, WorldModel
 from eendream.replay import on_device, real_state
 
-LATENT_MODES = ("sampled", "uniform", "encoded", "zero")
+BATCH_VALUES, LARGEST_BATCH, GPU_FACTOR = 128 * 84 * 84, 4096, 16
+
+
+def batches(
+    model: WorldModel, positions: np.ndarray, title: str | None = None
+) -> Iterator[np.ndarray]:
+    values = BATCH_VALUES * (1 if model.latents.is_cpu else GPU_FACTOR)
+    size = np.clip(values // math.prod(model.recipe.frame_shape), 1, LARGEST_BATCH)
+    for first in tqdm(range(0, len(positions), size), title, disable=title is None, leave=False):
+        yield positions[first : first + size]
 
 
 def draw_latent(model: WorldModel, mode: str, count: int, rng: np.random.Generator) -> Latent:
-    """z for any mode but "encoded", which needs the true frames."""
+    """z for the modes that need no input: "sampled", "uniform" and "zero"."""
     if mode == "sampled":
         return Sampled(on_device(model, rng.random((count, model.noise_size), np.float32)))
     if mode == "uniform":
@@ -33,7 +44,7 @@ def follow(
     """Start at real positions, and take the recorded actions without looking at the frames."""
     state = real_state(model, data, positions)
     for step in range(steps):
-        actions = data.rows["action"][positions + step + 1].astype(np.int64)
+        actions = data.actions(positions + step + 1)
         if mode == "encoded":
             truth = data.future(positions + step, model.predicted).frames
             latent: Latent = Encoded(on_device(model, truth))
@@ -42,3 +53,12 @@ def follow(
         prediction = model.step(state, on_device(model, actions), latent)
         state = prediction.state
         yield prediction
+
+
+def encoded_latents(
+    model: WorldModel, data: Episodes, positions: np.ndarray, title: str | None = None
+) -> torch.Tensor:
+    """The z of the recorded step after each position."""
+    rng = np.random.default_rng(0)
+    steps = (follow(model, data, at, 1, "encoded", rng) for at in batches(model, positions, title))
+    return torch.cat([next(step).z for step in steps])

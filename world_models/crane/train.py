@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from eendream import checkpoint, storage
-from eendream.budget import Budget
+from eendream.budget import MOST_MINUTES, Budget
 from eendream.crane.assignment import Assignment
 from eendream.crane.descent import Descent
 from eendream.crane.model import CraneConfig
@@ -49,7 +49,7 @@ def train_crane(
     if preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
     sizes = replace(PRESETS[preset].model, dimensions=dimensions)
-    budget = Budget(minutes=1_000_000, steps=PRESETS[preset].steps if steps is None else steps)
+    budget = Budget(minutes=MOST_MINUTES, steps=PRESETS[preset].steps if steps is None else steps)
     settings = {
         "model": asdict(sizes),
         "steps": budget.steps,

@@ -21,10 +21,10 @@ class Walk:
 
 def read_walk(data: Episodes, merge_equal: bool) -> Walk:
     """With `merge_equal`, frames that are the same to the bit count as one picture."""
-    if data.recipe.context != 1:
+    if data.recipe.context != 1 or data.recipe.vector or data.recipe.continuous:
         raise InputError(
-            f"{data.folder} has {data.recipe.context} frames in an observation. The crane model "
-            "needs a source whose state shows in one frame; try `train een`."
+            f"The crane model needs discrete actions, and a state that shows in one picture. "
+            f"For {data.name}, try `train een`."
         )
     positions = data.positions("train")
     numbers = np.union1d(positions, positions + 1)
@@ -38,7 +38,7 @@ def read_walk(data: Episodes, merge_equal: bool) -> Walk:
         shown = np.array([seen.setdefault(frame.tobytes(), len(seen)) for frame in frames])
         frames = frames[np.unique(shown, return_index=True)[1]]
     before = np.searchsorted(numbers, positions)
-    actions = data.rows["action"][positions + 1].astype(np.int64)
+    actions = data.actions(positions + 1)
     moves = np.stack([shown[before], actions, shown[before + 1]], axis=1)
     first = data.episode_of(positions) == data.episode_of(positions[0])
     return Walk(np.ascontiguousarray(frames), shown, moves, actions[first])

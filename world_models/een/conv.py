@@ -9,21 +9,15 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from eendream.een.base import (
-    EEN,
-    ActionEmbedding,
-    Lesson,
-    Loss,
-    OutcomeHead,
-    Truth,
-    pixel_loss,
-    recent_actions,
-)
+from eendream.een.base import EEN, Lesson, Loss, Truth, pixel_loss, recent_actions
+from eendream.een.heads import ActionEmbedding, OutcomeHead
 from eendream.errors import require_range
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
+
+Method = Literal["een", "deterministic", "gan", "alternating"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,7 @@ class ConvConfig:
     """The defaults are the paper's sizes for Breakout."""
 
     backbone: Literal["conv"] = "conv"
+    method: Method = "een"  # or one of the paper's baselines
     loss: Loss = "l2"
     predicted: int = 4  # frames
     latent_size: int = 2
@@ -45,7 +40,7 @@ class ConvConfig:
             require_range(name, getattr(self, name), 1, most)
 
 
-def _halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Sequential:
+def halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Sequential:
     layers: list[nn.Module] = []
     sizes = pairwise([channels] + [features] * len(kernels))
     for (inputs, outputs), kernel in zip(sizes, kernels, strict=True):
@@ -54,13 +49,23 @@ def _halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Sequ
     return nn.Sequential(*layers)
 
 
+def stacked(frames: Tensor) -> Tensor:
+    """Frames (B, T, C, H, W) as one image, laid out as convolutions like it."""
+    return frames.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+
+
+def cells(recipe: Recipe) -> int:
+    """The places that are left after four halvings."""
+    return math.prod(math.ceil(side / 16) for side in recipe.frame_shape[1:])
+
+
 class ForwardModel(nn.Module):
     """f(x, z). It predicts the difference from the last frame, in pixels from 0 to 1."""
 
     def __init__(self, recipe: Recipe, config: ConvConfig) -> None:
         super().__init__()
         channels, features = recipe.frame_shape[0], config.features
-        self.encoder = _halvings(recipe.context * channels, features, (7, 5, 5))  # f1
+        self.encoder = halvings(recipe.context * channels, features, (7, 5, 5))  # f1
         self.latent = nn.Linear(config.latent_size, features, bias=False)  # W
         self.actions = ActionEmbedding(recipe, features) if config.actions else None
         self.decoder = nn.Sequential(  # f2
@@ -77,31 +82,78 @@ class ForwardModel(nn.Module):
 
     def forward(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         """The frames (B, predicted, C, H, W), and the features that they were decoded from."""
-        context = state["frames"] / 255
-        shift = self.latent(z)
-        if self.actions is not None:
-            shift = shift + self.actions(recent_actions(state, actions))
-        code = self.encoder(context.flatten(1, 2)) + shift[:, :, None, None]
-        channels, height, width = context.shape[2:]
+        return self.decode(state, self.encode(state, actions), z)
+
+    def encode(self, state: State, actions: Tensor) -> Tensor:
+        code = self.encoder(stacked(state["frames"]) / 255)
+        if self.actions is None:
+            return code
+        return code + self.actions(recent_actions(state, actions))[:, :, None, None]
+
+    def decode(self, state: State, code: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        code, last = code + self.latent(z)[:, :, None, None], state["frames"][:, -1:] / 255
+        channels, height, width = last.shape[2:]
         change = self.decoder(code)[..., :height, :width].unflatten(1, (-1, channels))
-        features = torch.cat([code.mean((2, 3)), code.amax((2, 3))], dim=1)
-        return context[:, -1:] + change, features
+        return last + change, torch.cat([code.mean((2, 3)), code.amax((2, 3))], dim=1)
 
 
-class ConvEEN(EEN):
+class ConvModel(EEN):
+    """What the EEN and its baselines share. They differ in where z comes from."""
+
     def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
         self.config = config
         self.history, self.predicted = recipe.context, config.predicted
         self.latent_size, self.noise_size = config.latent_size, 1
-        channels, height, width = recipe.frame_shape
         self.f = ForwardModel(recipe, config)
+        self.outcome = OutcomeHead(2 * config.features, rewards)
+
+    def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
+        """The z that goes with the true frames."""
+        raise NotImplementedError
+
+    def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        return self.f(state, actions, z)
+
+    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
+        match latent:
+            case Given(z):
+                pass
+            case Sampled(noise):
+                z = self.latents[(noise[:, 0].double() * len(self.latents)).long()]
+            case Encoded(truth):
+                z = self.infer(state, actions, truth)
+        pixels, features = self.predict(state, actions, z)
+        frames = _rounded(pixels)
+        rewards, terminated = self.outcome(features)
+        state = self.advance(state, actions, frames[:, 0])
+        return Prediction(state, frames, rewards, terminated, z)
+
+    def error(self, pixels: Tensor, truth: Tensor) -> Tensor:
+        """The loss of each sample, (B,)."""
+        return pixel_loss(pixels - truth / 255, self.config.loss).mean((1, 2, 3, 4))
+
+    def lesson(
+        self, losses: dict[str, Tensor], pixels: Tensor, features: Tensor, truth: Truth
+    ) -> Lesson:
+        """Adds the loss of reward and end to `losses`, of which the first tells the difficulty."""
+        outcome = OUTCOME_WEIGHT * self.outcome.loss(features, truth.rewards, truth.terminated)
+        means = {name: loss.mean() for name, loss in (losses | {"outcome": outcome}).items()}
+        difficulty = next(iter(losses.values())).detach()
+        return Lesson(means, {}, _rounded(pixels[:, 0].detach()), difficulty)
+
+    def zeros(self, actions: Tensor) -> Tensor:
+        return torch.zeros(len(actions), self.latent_size, device=actions.device)
+
+
+class ConvEEN(ConvModel):
+    def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
+        super().__init__(recipe, config, rewards)
         self.frozen = None if config.joint else copy.deepcopy(self.f).requires_grad_(False)
-        cells = math.ceil(height / 16) * math.ceil(width / 16)
         self.phi = nn.Sequential(
-            _halvings(config.predicted * channels, config.features, (7, 5, 5, 5)),
+            halvings(config.predicted * recipe.frame_shape[0], config.features, (7, 5, 5, 5)),
             nn.Flatten(),
-            nn.Linear(config.features * cells, config.hidden),
+            nn.Linear(config.features * cells(recipe), config.hidden),
             nn.BatchNorm1d(config.hidden),
             nn.ReLU(),
             nn.Linear(config.hidden, config.hidden),
@@ -110,7 +162,6 @@ class ConvEEN(EEN):
             nn.Linear(config.hidden, config.latent_size),
             nn.Tanh(),
         )
-        self.outcome = OutcomeHead(2 * config.features, rewards)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -122,47 +173,32 @@ class ConvEEN(EEN):
         if self.frozen is not None:
             self.frozen.load_state_dict(self.f.state_dict())
 
-    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
-        match latent:
-            case Given(z):
-                pass
-            case Sampled(noise):
-                z = self.latents[(noise[:, 0].double() * len(self.latents)).long()]
-            case Encoded(truth):
-                z = self._encode(truth, self._deterministic(state, actions)[0])
-        # Stage two never shows f a zero, so the frozen copy answers for it.
+    def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
+        return self._encode(truth, self._deterministic(state, actions))
+
+    def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         pixels, features = self.f(state, actions, z)
         zero = (z == 0).all(1)
-        if zero.any():
-            pixels[zero] = self._deterministic(state, actions)[0][zero]
-        frames = _rounded(pixels)
-        rewards, terminated = self.outcome(features)
-        state = self.advance(state, actions, frames[:, 0])
-        return Prediction(state, frames, rewards, terminated, z)
+        if zero.any():  # stage two never shows f a zero, so the frozen copy answers for it
+            pixels[zero] = self._deterministic(state, actions)[zero]
+        return pixels, features
 
     def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
-        def error(pixels: Tensor) -> Tensor:
-            return pixel_loss(pixels - truth.frames / 255, self.config.loss).flatten(1).mean(1)
-
         if conditional:
-            first, _ = self._deterministic(state, truth.actions)
+            first = self._deterministic(state, truth.actions)
             pixels, features = self.f(state, truth.actions, self._encode(truth.frames, first))
-            losses = {"deterministic": error(first), "conditional": error(pixels)}
+            predictions = {"deterministic": first, "conditional": pixels}
         else:
-            pixels, features = self.f(state, truth.actions, self._zeros(truth.actions))
-            losses = {"deterministic": error(pixels)}
-        losses["outcome"] = OUTCOME_WEIGHT * self.outcome.loss(features, truth)
-        means = {name: loss.mean() for name, loss in losses.items()}
-        return Lesson(means, {}, _rounded(pixels[:, 0].detach()), losses["deterministic"].detach())
+            pixels, features = self.f(state, truth.actions, self.zeros(truth.actions))
+            predictions = {"deterministic": pixels}
+        losses = {name: self.error(x, truth.frames) for name, x in predictions.items()}
+        return self.lesson(losses, pixels, features, truth)
 
-    def _zeros(self, actions: Tensor) -> Tensor:
-        return torch.zeros(len(actions), self.latent_size, device=actions.device)
-
-    def _deterministic(self, state: State, actions: Tensor) -> tuple[Tensor, Tensor]:
-        return (self.frozen or self.f)(state, actions, self._zeros(actions))
+    def _deterministic(self, state: State, actions: Tensor) -> Tensor:
+        return (self.frozen or self.f)(state, actions, self.zeros(actions))[0]
 
     def _encode(self, truth: Tensor, prediction: Tensor) -> Tensor:
-        return self.phi((truth / 255 - prediction.detach()).flatten(1, 2))
+        return self.phi(stacked(truth / 255 - prediction.detach()))
 
 
 def _rounded(pixels: Tensor) -> Tensor:

@@ -5,17 +5,16 @@ import math
 import torch
 from torch import Tensor, nn
 
-from eendream.een.base import ActionEmbedding
 from eendream.een.clock import Clock
 from eendream.een.grid import Grid
+from eendream.een.heads import ActionEmbedding
 from eendream.een.layers import GatedBlock, zero_linear
 from eendream.recipe import Recipe
 
 GATE_WIDTH = 16
 SUMMARY_WIDTH = 96
 PROFILE_UNIT = 64
-GATE_THRESHOLD = math.log(0.02)  # tiles with lower odds of changing are copied
-GATE_BIAS = GATE_THRESHOLD - 1  # so an untrained gate is shut
+GATE_BIAS = math.log(0.02) - 1  # most tiles do not change
 
 
 class Gate(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor
 class Grid:
     """Tiles are numbered row by row. A tile's values run by channel, then row, then column."""
 
-    def __init__(self, frame_shape: tuple[int, int, int], side: int) -> None:
+    def __init__(self, frame_shape: tuple[int, ...], side: int) -> None:
         self.channels, self.height, self.width = frame_shape
         self.side = side
         self.rows, self.columns = math.ceil(self.height / side), math.ceil(self.width / side)

@@ -3,30 +3,26 @@
 import math
 
 import numpy as np
-import torch
 
 from eendream.een.base import EEN
 from eendream.episodes import Episodes, spread
-from eendream.metrics import batches
 from eendream.replay import on_device
-from eendream.unroll import follow
+from eendream.unroll import encoded_latents
 
-START_BYTES = 2 * 2**20
-FEWEST_STARTS = 32
+START_VALUES = 2 * 2**20
+FEWEST_STARTS, MOST_STARTS = 32, 1000
 
 
 def store_latents(model: EEN, data: Episodes, count: int) -> None:
     positions = spread(data.positions("train", model.predicted), count)
-    rng = np.random.default_rng(0)
-    steps = (follow(model, data, at, 1, "encoded", rng) for at in batches(data, positions, None))
-    model.latents = torch.cat([next(step).z for step in steps])
+    model.latents = encoded_latents(model, data, positions)
 
 
 def store_starts(model: EEN, data: Episodes) -> None:
     """Dreams start as episodes do. With few episodes, states from their middles are added."""
-    usable = data.positions("train")
+    usable, values = data.positions("train"), math.prod(data.recipe.frame_shape)
     positions = np.intersect1d(data.starts, usable)
-    positions = spread(positions, max(START_BYTES // math.prod(data.recipe.frame_shape), 1))
+    positions = spread(positions, np.clip(START_VALUES // values, 1, MOST_STARTS))
     if len(positions) < FEWEST_STARTS:
         positions = np.union1d(positions, spread(usable, FEWEST_STARTS - len(positions)))
     past = data.past(positions, model.history)

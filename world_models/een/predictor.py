@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import ActionEmbedding, recent_actions
-from eendream.een.gate import GATE_THRESHOLD, SUMMARY_WIDTH, Gate
+from eendream.een.base import recent_actions
+from eendream.een.gate import SUMMARY_WIDTH, Gate
 from eendream.een.grid import Grid
+from eendream.een.heads import ActionEmbedding
 from eendream.een.layers import GatedBlock, frame_max, zero_linear
 from eendream.een.sketch import DARKER, LEVEL_UNIT, MAPS, MOTION_GAIN, PAINT, Sketch
 from eendream.protocol import State
@@ -58,7 +59,9 @@ class Predictor(nn.Module):
             self.maps.bias.view(MAPS, -1)[PAINT] = -2
             self.maps.bias.view(MAPS, -1)[DARKER:] = -7
 
-    def forward(self, state: State, actions: Tensor, most_tiles: int | None = None) -> Forecast:
+    def forward(
+        self, state: State, actions: Tensor, gate_level: float, most_tiles: int | None = None
+    ) -> Forecast:
         grid, recent = self.grid, recent_actions(state, actions)
         inputs = grid.cut(torch.cat([state["frames"].flatten(1, 2), state["trail"]], dim=1))
         # Differencing the weights is the same as differencing the frames, and far cheaper.
@@ -67,7 +70,7 @@ class Predictor(nn.Module):
         embedded = F.relu(embedded + (self.embed.bias + self.embed_place))
         profile = torch.cat([state["trail"].amax(2), state["trail"].amax(3)], dim=2)
         gate_logits, summary, ending = self.gate(embedded, profile, recent)
-        chosen = gate_logits > GATE_THRESHOLD
+        chosen = gate_logits > gate_level
         if most_tiles is not None and chosen.sum() > most_tiles:
             chosen = gate_logits > gate_logits.flatten().topk(most_tiles).values[-1]
         frames, tiles = chosen.nonzero().unbind(1)

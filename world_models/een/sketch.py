@@ -26,7 +26,6 @@ LOSS_UNIT = 16.0  # an error of this many grey levels costs as much as one nat
 TOLERANCE = 4  # a smaller difference is no change
 FAINT = 16  # a smaller difference leaves no trail, and is not worth mending
 TRAIL_FADE = 16  # so a trail is gone after 16 steps
-MARK_THRESHOLD = 48  # a smaller error gets no mark
 # Sampling ignores the prior's tails, where its own mistakes lie: a mark that is less likely than
 # DOUBT never comes, one that is likelier than 1 - DOUBT always does.
 DOUBT = 0.25
@@ -89,7 +88,7 @@ class Sketch:
         ).sum(1)
         return self._by_frame(losses).sum(1)
 
-    def encode(self, truth: Tensor) -> Tensor:
+    def encode(self, truth: Tensor, threshold: int) -> Tensor:
         """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
         paint, level, _ = self.maps[:, :DARKER].detach().unbind(1)
         mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), paint.sigmoid())
@@ -99,13 +98,13 @@ class Sketch:
         error, choice = torch.cat([high - truth, truth - low], dim=1).max(1)
         largest, tiles = self._by_frame(error).max(1)
         choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
-        return self._marks(largest > MARK_THRESHOLD, tiles, choices)
+        return self._marks(largest > threshold, tiles, choices)
 
-    def sample(self, noise: Tensor) -> Tensor:
+    def sample(self, noise: Tensor, doubt: float) -> Tensor:
         """Draw each frame's next mark from the prior, with uniform noise (batch, 3)."""
         odds = self._odds()
         total = self._by_frame(odds.sum(1)).sum(1)
-        marked = total / (1 + total) > DOUBT + (1 - 2 * DOUBT) * noise[:, 0]
+        marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[:, 0]
         likeliest = self._by_frame(odds.amax(1)).amax(1)
         odds = odds * (odds >= RAREST_PLACE * likeliest[self.frames, None])
         tiles = _draw(self._by_frame(odds.sum(1)), noise[:, 1])

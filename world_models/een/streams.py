@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, Lesson, Truth
+from eendream.een.base import EEN, Truth
 from eendream.episodes import Episodes
 from eendream.protocol import State
 from eendream.replay import on_device, real_state, real_truth
@@ -52,19 +52,21 @@ class Streams(nn.Module):
         if len(fresh):
             state = real_state(model, data, positions[fresh])
             if not self.plain:
-                _vary_idle_actions(model, state, data.rows["action"][positions[fresh] + 1], rng)
+                _vary_idle_actions(model, state, data.actions(positions[fresh] + 1), rng)
                 dusty = (fresh < self.roaming) & (rng.random(len(fresh)) < DUST_CHANCE)
                 _add_dust(model, state["frames"], np.flatnonzero(dusty), rng)
             for name, value in state.items():
                 getattr(self, name)[fresh] = value
         return self._state(), real_truth(model, data, positions)
 
-    def advance(self, model: EEN, truth: Truth, lesson: Lesson, self_fed: float) -> None:
-        """Step on. The share `self_fed` of roaming streams takes its own frame for the real one."""
-        losses = lesson.difficulty.cpu()
+    def advance(
+        self, model: EEN, truth: Truth, own: Tensor, losses: Tensor, self_fed: float
+    ) -> None:
+        """Step on. The share `self_fed` of roaming streams takes its `own` frame for the real."""
+        losses = losses.cpu()
         self.difficulty[self.positions] = (losses / losses.mean().clamp(min=1e-12)).half()
         count = int(self_fed * self.roaming)
-        frames = torch.cat([lesson.frame[:count], truth.frames[count:, 0]])
+        frames = torch.cat([own[:count], truth.frames[count:, 0]])
         for name, value in model.advance(self._state(), truth.actions, frames).items():
             setattr(self, name, value)
         self.positions += 1
@@ -92,11 +94,12 @@ def _vary_idle_actions(
     A dream that has lost an object stands still under actions that never leave the real world
     still. The model must go by what it sees then, or such a dream never wakes up.
     """
-    frames, shape = state["frames"], state["actions"].shape
+    frames, shape = state["frames"], state["actions"].shape[:2]
     still = (frames == frames[:, -1:]).flatten(1).all(1).cpu().numpy()
     which = np.flatnonzero(still & (rng.random(len(still)) < 0.5))
-    others = rng.integers(len(model.recipe.actions), size=shape)
-    actions = np.where(rng.random(shape) < 0.75, coming[:, None], others)
+    actions = model.recipe.random_actions(rng, *shape)
+    rows, ages = np.nonzero(rng.random(shape) < 0.75)
+    actions[rows, ages] = coming[rows]
     state["actions"][which] = on_device(model, actions[which])
 
 

@@ -1,5 +1,6 @@
 """The tile model: an EEN whose z marks where its deterministic prediction goes wrong."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -8,13 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, Lesson, Loss, OutcomeHead, Truth
+from eendream.een.base import EEN, Lesson, Loss, Truth
 from eendream.een.corrector import Corrector, settled
 from eendream.een.gate import SUMMARY_WIDTH
 from eendream.een.grid import Grid
+from eendream.een.heads import OutcomeHead
 from eendream.een.layers import frame_max
 from eendream.een.predictor import KEY_WIDTH, Forecast, Predictor
 from eendream.een.sketch import (
+    DOUBT,
     FAINT,
     LEVEL_UNIT,
     MARK_SIZE,
@@ -23,6 +26,7 @@ from eendream.een.sketch import (
     TRAIL_FADE,
     Sketch,
 )
+from eendream.errors import require_range
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
@@ -40,6 +44,14 @@ class TiledConfig:
     depth: int = 3
     marks: int = 4  # the most in one z
     radius: int = 10  # of the patch that a mark redraws
+    threshold: int = 48  # in grey levels; a smaller error gets no mark
+    gate_odds: float = 0.02  # a tile with lower odds of changing is copied
+
+    def __post_init__(self) -> None:
+        limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}
+        for name, most in (limits | {"marks": 64, "radius": 32, "threshold": 255}).items():
+            require_range(name, getattr(self, name), 1, most)
+        require_range("gate_odds", self.gate_odds, 1e-6, 1)
 
 
 class TiledEEN(EEN):
@@ -47,7 +59,8 @@ class TiledEEN(EEN):
 
     def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
-        self.config = config
+        self.config, self.doubt = config, DOUBT
+        self.gate_level = math.log(config.gate_odds)
         self.history, self.predicted = max(recipe.context, 256 // TRAIL_FADE + 1), 1
         self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
         self.grid = Grid(recipe.frame_shape, config.tile)
@@ -58,7 +71,7 @@ class TiledEEN(EEN):
         self.witness = nn.Linear(KEY_WIDTH + self.grid.values, KEY_WIDTH)
         self.outcome = OutcomeHead(KEY_WIDTH + SUMMARY_WIDTH, rewards)
 
-    def prepare(self, frames: Tensor) -> None:
+    def prepare(self, frames: Tensor, following: Tensor) -> None:
         self.predictor.background[:] = self.grid.cut(frames).median(0).values
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
@@ -72,7 +85,7 @@ class TiledEEN(EEN):
         return super().advance(state, actions, frame) | {"trail": trail}
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
-        forecast = self.predictor(state, actions)
+        forecast = self.predictor(state, actions, self.gate_level)
         tiles = forecast.last_tiles.clone()
         z = torch.zeros(len(actions), self.config.marks, MARK_SIZE, device=actions.device)
         for number, (sketch, marks) in enumerate(self._revisions(forecast, state, latent)):
@@ -92,9 +105,15 @@ class TiledEEN(EEN):
         moved = _difference(true_tiles, real_tiles)
         changed = (difference.amax(2) > FAINT) | (moved.amax(2) > TOLERANCE)
         # A young gate lets most tiles through, which would waste the first minutes.
-        forecast = self.predictor(state, truth.actions, 3 * int(changed.sum()) + 2 * len(tiles))
+        most_tiles = (6 if conditional else 3) * int(changed.sum()) + 8 * len(tiles)
+        forecast = self.predictor(state, truth.actions, self.gate_level, most_tiles)
         gate = F.binary_cross_entropy_with_logits(forecast.gate_logits, changed.float())
         tiles = tiles.clone()
+
+        def outcome_loss() -> Tensor:
+            features = self._outcome_features(forecast, tiles)
+            return self.outcome.loss(features, truth.rewards, truth.terminated)
+
         pictures, outcomes, prior, marked = [], list[Tensor](), gate.new_zeros(()), 0
         for sketch, marks in self._revisions(forecast, state, Encoded(truth.frames)):
             true = sketch.pick(true_tiles).float()
@@ -103,12 +122,12 @@ class TiledEEN(EEN):
             pictures.append(sketch.picture_loss(target, self.config.loss))
             tiles[sketch.frames, sketch.tiles] = sketch.picture().byte()
             if not outcomes:  # or reward and end would only ever be read off what z gave away
-                outcomes.append(self.outcome.loss(self._outcome_features(forecast, tiles), truth))
+                outcomes.append(outcome_loss())
             if marks is None or not conditional:
                 break
             prior = prior + sketch.prior_loss(marks)
             marked += int(marks[:, 0].count_nonzero())
-        outcomes.append(self.outcome.loss(self._outcome_features(forecast, tiles), truth))
+        outcomes.append(outcome_loss())
         ended = truth.terminated.float()
         outcomes.append(
             F.binary_cross_entropy_with_logits(forecast.ending, ended, reduction="none")
@@ -139,10 +158,10 @@ class TiledEEN(EEN):
                 case Given(z):
                     marks = z.view(len(z), -1, MARK_SIZE)[:, number].long()
                 case Sampled(noise):
-                    marks = sketch.sample(noise.view(len(noise), -1, 3)[:, number])
+                    marks = sketch.sample(noise.view(len(noise), -1, 3)[:, number], self.doubt)
                 case _:
                     assert true_tiles is not None
-                    marks = sketch.encode(sketch.pick(true_tiles))
+                    marks = sketch.encode(sketch.pick(true_tiles), self.config.threshold)
             yield sketch, marks
             if not marks.any():
                 return

@@ -7,8 +7,9 @@ import torch
 
 from eendream.een.base import EEN
 from eendream.episodes import Episodes, spread
-from eendream.metrics import batches, one_step_outcomes, rollout_errors
+from eendream.metrics import one_step_outcomes, rollout_errors
 from eendream.replay import real_state, real_truth
+from eendream.unroll import batches
 
 HORIZON = 8
 
@@ -19,11 +20,11 @@ def validation_losses(
 ) -> dict[str, float]:
     positions = spread(data.positions("validation", model.predicted), samples)
     means: dict[str, float] = defaultdict(float)
-    for batch in batches(data, positions, None):
+    for batch in batches(model, positions):
         state, truth = real_state(model, data, batch), real_truth(model, data, batch)
         for name, loss in model.loss(state, truth, conditional).losses.items():
             means[name] += float(loss) * len(batch) / len(positions)
-    return means
+    return dict(means)
 
 
 def dream_faults(model: EEN, data: Episodes, samples: int) -> dict[str, float]:
@@ -34,7 +35,7 @@ def dream_faults(model: EEN, data: Episodes, samples: int) -> dict[str, float]:
     errors = rollouts["changed_pixel_error"]
     faults = {"changed_pixels": sum(errors["een"]) / max(sum(errors["copy_last"]), 1)}
     outcomes = one_step_outcomes(model, data, "validation", samples, "sampled", 0)
-    for name in ("reward", "end"):
-        f1 = outcomes[name]["f1"]
-        faults[name] = 0.0 if f1 is None else 1 - f1
+    reward = outcomes["reward"]["f1" if model.outcome.exact else "r2"]
+    for name, quality in ("reward", reward), ("end", outcomes["end"]["f1"]):
+        faults[name] = 0.0 if quality is None else 1 - quality
     return faults

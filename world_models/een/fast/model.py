@@ -12,7 +12,7 @@ from torch import Tensor, from_numpy
 from eendream.een.fast import pixels
 from eendream.een.fast.layers import Chain, Linear, frame_max
 from eendream.een.fast.networks import FastCorrector, FastGate, FastPredictor
-from eendream.een.gate import GATE_THRESHOLD
+from eendream.een.heads import action_code
 from eendream.een.sketch import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 from eendream.een.tiled import TiledEEN
 from eendream.protocol import Encoded, Latent, Prediction, Sampled, State, take_rows
@@ -36,11 +36,10 @@ class FastTiledEEN(TiledEEN):
         self._weights = weights.contiguous().numpy()
         still = predictor.background @ weights[context - 1]
         self._base = (still + predictor.embed.bias + predictor.embed_place).numpy()
-        self._one_hot = np.eye(len(self.recipe.actions), dtype=np.float32)
+        self._knots = predictor.actions.knots.numpy()
         self._gate, self._predictor = FastGate(predictor.gate), FastPredictor(predictor)
         self._corrector = FastCorrector(self.corrector)
         self._witness, self._outcome = Linear(self.witness), Chain(*self.outcome.layers)
-        self._rewards = self.outcome.values.numpy()
 
     @cached_property
     def _starts(self) -> State:
@@ -54,7 +53,7 @@ class FastTiledEEN(TiledEEN):
             return super().step(state, actions, latent)
         batch, sampling = len(actions), isinstance(latent, Sampled)
         given = latent.noise if isinstance(latent, Sampled) else latent.z
-        recent = np.column_stack([state["actions"].numpy()[:, 1:], actions.numpy()])
+        recent = np.concatenate([state["actions"].numpy()[:, 1:], actions.numpy()[:, None]], 1)
         old = np.ascontiguousarray(state["frames"].numpy())
         frames, trail = np.empty_like(old), state["trail"].numpy().copy()
         choices = given.numpy().reshape(batch, self.config.marks, -1)
@@ -73,9 +72,8 @@ class FastTiledEEN(TiledEEN):
             with ThreadPoolExecutor(threads) as pool:
                 logits = np.concatenate(list(pool.map(step_part, range(0, batch, size))))
         state = {"frames": from_numpy(frames), "actions": from_numpy(recent)}
-        rewards, terminated = self._rewards[logits[:, 1:].argmax(1)], logits[:, 0] > 0
-        results = frames[:, -1:], rewards, terminated, z.reshape(batch, -1)
-        return Prediction(state | {"trail": from_numpy(trail)}, *map(from_numpy, results))
+        state["trail"], outcome = from_numpy(trail), self.outcome.read(from_numpy(logits))
+        return Prediction(state, state["frames"][:, -1:], *outcome, from_numpy(z).flatten(1))
 
     def _step_part(
         self,
@@ -92,9 +90,9 @@ class FastTiledEEN(TiledEEN):
         embedded, profile = pixels.embed(
             old, trail, background, self._spots, self._weights, self._base
         )
-        taken = self._one_hot[recent].reshape(batch, -1)
+        taken = action_code(recent.astype(np.float32), self._knots)
         logits, summary = self._gate(embedded, profile, taken)
-        owners, tiles = np.divmod(np.flatnonzero(logits > GATE_THRESHOLD), self.grid.tiles)
+        owners, tiles = np.divmod(np.flatnonzero(logits > self.gate_level), self.grid.tiles)
         first = owners.searchsorted(np.arange(batch + 1))
         window = pixels.windows(embedded, self._neighbours, owners, tiles)
         maps, keys = self._predictor(window, first, tiles, taken, summary)
@@ -105,7 +103,9 @@ class FastTiledEEN(TiledEEN):
         for number in range(self.config.marks):
             if sampling:
                 noise = choices[:, number].copy()
-                marks = pixels.sample(maps, first, tiles, self._pixels, old, marked, noise)
+                marks = pixels.sample(
+                    maps, first, tiles, self._pixels, old, marked, noise, self.doubt
+                )
             else:
                 marks = choices[marked, number].astype(np.int64)
             if not marks[:, 0].any():

@@ -15,7 +15,6 @@ from numpy import ndarray
 from eendream.een.sketch import (
     CLEAR,
     DARKER,
-    DOUBT,
     FAINT,
     LEVEL,
     LEVEL_UNIT,
@@ -96,7 +95,7 @@ def windows(embedded: ndarray, neighbours: ndarray, owners: ndarray, tiles: ndar
 @compiled
 def _draw(weights: ndarray, noise: float) -> int:
     sums = np.cumsum(weights)
-    return int(np.searchsorted(sums, (1 - noise) * sums[-1]))
+    return min(int(np.searchsorted(sums, (1 - noise) * sums[-1])), len(sums) - 1)
 
 
 @compiled
@@ -108,6 +107,7 @@ def sample(
     frames: ndarray,
     wanted: ndarray,
     noise: ndarray,
+    doubt: float,
 ) -> ndarray:
     """The next mark of each `wanted` frame."""
     values, (height, width) = maps.shape[2], frames.shape[3:]
@@ -119,7 +119,7 @@ def sample(
             value = math.exp(min(maps[first[b] + row, DARKER + sign, place], np.float32(30)))
             odds[row, sign * values + place] = value
             total, likeliest = total + value, max(likeliest, value)
-        if total / (1 + total) > DOUBT + (1 - 2 * DOUBT) * noise[b, 0]:
+        if len(odds) and total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]:
             sums = np.zeros(len(odds), np.float32)
             for row, choice in np.ndindex(odds.shape):
                 odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest

@@ -1,0 +1,93 @@
+"""Noisy players for the simulators. They go by the pixels alone, so they can play dreams too."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eendream.recipe import Recipe
+
+# From the frames of one observation, int (context, 3, H, W), to an action.
+Script = Callable[[np.ndarray, np.random.Generator], Any]
+
+
+class ScriptedAgent:
+    def __init__(self, recipe: Recipe, script: Script) -> None:
+        self.recipe, self.script = recipe, script
+
+    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        stacks = self.recipe.frames(observations).astype(np.int16)
+        actions = [self.script(frames, rng) for frames in stacks]
+        return self.recipe.checked_actions(actions, (len(actions),))
+
+
+def bird_row(frame: np.ndarray) -> float | None:
+    red, green, blue = frame[:, :100, 14:24]
+    rows, _ = np.nonzero((red > green + 12) & (red > blue + 60))
+    return float(rows.mean()) if len(rows) else None
+
+
+def gap_floor(frame: np.ndarray) -> int | None:
+    """The top row of the next lower pipe."""
+    _, green, blue = frame[:, :75, 15:]
+    pipe = green > blue + 35
+    (columns,) = np.nonzero(pipe[5] & pipe[72])
+    if len(columns) == 0:
+        return None
+    (free,) = np.nonzero(~pipe[:, columns[0]] & (blue[:, columns[0]] > 150))
+    return int(free[-1]) + 1 if len(free) else None
+
+
+def flap(frames: np.ndarray, rng: np.random.Generator) -> int:
+    """Flap just before the bird would sink to the next pipe."""
+    before, now = bird_row(frames[-2]), bird_row(frames[-1])
+    if before is None or now is None:
+        return 0
+    return int(now + (now - before) + rng.normal(0, 1.0) > (gap_floor(frames[-1]) or 60) - 6)
+
+
+def _places(mask: np.ndarray) -> np.ndarray:
+    """As complex numbers, right and up from the middle of the frame, whose side is 1."""
+    rows, columns = np.nonzero(mask)
+    return (columns + 0.5) / mask.shape[1] - 0.5 + 1j * (0.5 - (rows + 0.5) / mask.shape[0])
+
+
+def pusher_and_block(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    red, _, blue = frame
+    return _places(blue > red + 90), _places((red < 175) & (abs(blue - red - 35) < 20))
+
+
+def push(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Walk round the block, and shove some part of it towards the middle."""
+    pusher, block = pusher_and_block(frames[-1])
+    if len(pusher) == 0 or len(block) == 0:
+        return rng.uniform(-1, 1, 2)
+    away = pusher.mean() - block.mean() + 1e-6
+    turn = np.angle(block.mean() / away)
+    if abs(turn) < 1 or abs(block.mean()) < 0.15:
+        move = rng.choice(block) - pusher.mean()
+    else:
+        move = 0.2 * np.exp(1j * (np.angle(away) + 0.5 * np.sign(turn))) - away
+    move *= rng.uniform(0.3, 1.1) / max(abs(move), 1e-6)
+    return np.array([move.real, move.imag]) + rng.normal(0, 0.25, 2)
+
+
+def road_mask(frame: np.ndarray) -> np.ndarray:
+    red, green, _ = frame
+    return (abs(green - red) < 40) & (red > 80) & (red < 130)
+
+
+def drive(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Steer for the road a little way ahead, and slow down for bends."""
+    rows, columns = np.nonzero(road_mask(frames[-1]))
+    height, width = frames.shape[-2:]
+    road = (6 / 7 * height - rows + 1j * (columns - (width - 1) / 2)) / height
+    bearings = np.angle(road[(abs(abs(road) - 0.33) < 0.04) & (road.real > -0.05)])
+    if len(bearings) == 0:
+        return rng.uniform(-0.5, 0.5, 2)
+    nearest = bearings[np.abs(bearings).argmin()]
+    bearing = bearings[abs(bearings - nearest) < 1].mean()
+    return np.array([1.5 * bearing, 0.7 - min(2 * abs(bearing), 1)]) + rng.normal(0, 0.3, 2)
+
+
+SCRIPTS: dict[str, Script] = {"FlappyBird": flap, "PushT": push, "CarRacing": drive}

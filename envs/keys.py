@@ -1,0 +1,73 @@
+"""Which keys take which actions. The map follows from the names of a recipe's actions."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from eendream.recipe import Recipe
+
+# In the order in which Atari joins them, as in UPLEFTFIRE.
+WORDS = {"UP": "up", "DOWN": "down", "RIGHT": "right", "LEFT": "left"}
+WORDS |= {"FIRE": "space", "FLAP": "space"}
+PAIRS = ("left", "right"), ("down", "up"), ("1", "2"), ("3", "4"), ("5", "6"), ("7", "8")
+REPEAT_DELAY = 0.2  # seconds, so that a tap is one move in a world that waits for keys
+
+
+def key_labels(recipe: Recipe) -> dict[str, str]:
+    """pygame's names of the keys, and what each does."""
+    if recipe.continuous:
+        parts = zip(recipe.actions, PAIRS, strict=False)
+        return {key: name + sign for name, pair in parts for key, sign in zip(pair, "-+")}  # noqa: B905
+    named = {key: word for word, key in WORDS.items() if word in recipe.actions}
+    return named or {str(number): name for number, name in enumerate(recipe.actions[:10])}
+
+
+def action_of(recipe: Recipe, keys: Sequence[str]) -> Any:
+    """The action of keys that are held together, oldest first. With none, it is the idle one."""
+    if recipe.bounds is not None:
+        action = recipe.blank_actions()
+        for part, (pair, bounds) in enumerate(zip(PAIRS, recipe.bounds, strict=False)):
+            action[part] = sum(
+                bound for key, bound in zip(pair, bounds, strict=True) if key in keys
+            )
+        return recipe.checked_actions(action)
+    if not keys:
+        return 0
+    labels = key_labels(recipe)
+    chord = "".join(label for key, label in labels.items() if key in keys)
+    return recipe.actions.index(chord if chord in recipe.actions else labels[keys[-1]])
+
+
+def key_map(recipe: Recipe) -> dict[tuple[int, ...], Any]:
+    """In the form that `gymnasium.utils.play` takes."""
+    import pygame
+
+    names = list(key_labels(recipe))
+    codes = {x: getattr(pygame, f"K_{x.upper()}") for x in names}
+    chords = (chord for count in range(4) for chord in combinations(names, count))
+    return {tuple(sorted(codes[x] for x in chord)): action_of(recipe, chord) for chord in chords}
+
+
+class Keyboard:
+    """Turns pygame's key events into one action a step."""
+
+    def __init__(self, recipe: Recipe, waits: bool) -> None:
+        self.recipe, self.waits, self.labels = recipe, waits, key_labels(recipe)
+        self.held: dict[str, float] = {}  # keys, and when they went down
+        self.taps: deque[str] = deque(maxlen=16)  # presses that came between two steps
+
+    def handle(self, key: str, down: bool, now: float) -> None:
+        self.held.pop(key, None)
+        if down:
+            self.held[key] = now
+            self.taps.append(key)
+
+    def action(self, now: float) -> np.ndarray | int | None:
+        """None where the world waits and no key is pressed."""
+        keys = [key for key, since in self.held.items() if now >= since + self.waits * REPEAT_DELAY]
+        if self.taps:
+            keys.append(self.taps.popleft())
+        return None if self.waits and not keys else action_of(self.recipe, keys)

@@ -1,0 +1,121 @@
+"""An EEN for vector observations."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eendream.een.base import EEN, Lesson, Loss, Truth, pixel_loss, recent_actions
+from eendream.een.heads import ActionEmbedding, OutcomeHead
+from eendream.een.layers import GatedBlock, zero_linear
+from eendream.errors import require_range
+from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
+from eendream.recipe import Recipe
+
+KEY_WIDTH, CANDIDATES = 16, 1024  # the prior picks among this many stored latents
+
+
+@dataclass(frozen=True)
+class VectorConfig:
+    backbone: Literal["vector"] = "vector"
+    loss: Loss = "l1"
+    latent_size: int = 4
+    features: int = 128
+
+    def __post_init__(self) -> None:
+        require_range("latent_size", self.latent_size, 1, 1024)
+        require_range("features", self.features, 1, 4096)
+
+
+def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), GatedBlock(width), nn.Linear(width, outputs))
+
+
+class VectorEEN(EEN):
+    """f predicts the change of the vector. Its prior weighs the stored latents by the state."""
+
+    usual: Tensor
+    spread: Tensor
+    stride: Tensor  # the size of a usual change
+    limits: Tensor
+
+    def __init__(self, recipe: Recipe, config: VectorConfig, rewards: tuple[float, ...]) -> None:
+        super().__init__(recipe)
+        self.config, size, width = config, recipe.frame_shape[0], config.features
+        self.history, self.predicted = recipe.context, 1
+        self.latent_size, self.noise_size = config.latent_size, 1
+        for name in ("usual", "spread", "stride"):
+            self.register_buffer(name, torch.ones(size))
+        space = recipe.observation_space()
+        limits = torch.stack([torch.tensor(space.low), torch.tensor(space.high)])
+        self.register_buffer("limits", limits.clamp(-1e30, 1e30), persistent=False)
+        self.embed, self.actions = nn.Linear(size, width), ActionEmbedding(recipe, width)
+        self.blocks = nn.Sequential(GatedBlock(width), GatedBlock(width))
+        self.change = zero_linear(width, size)
+        self.phi = nn.Sequential(_network(size, width, config.latent_size), nn.Tanh())
+        self.correct = _network(width + config.latent_size, width, size)
+        self.query = _network(width, width, KEY_WIDTH)
+        self.key = _network(config.latent_size, KEY_WIDTH, KEY_WIDTH)
+        self.witness = _network(2 * size + width, width, width)
+        self.outcome = OutcomeHead(width, rewards)
+
+    def prepare(self, frames: Tensor, following: Tensor) -> None:
+        self.usual[:] = frames.mean(0)
+        for scale, values in (self.spread, frames - self.usual), (self.stride, following - frames):
+            size = values.square().mean(0).sqrt()
+            scale[:] = torch.where(size > 1e-6, size, 1)
+
+    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
+        last, features = state["frames"][:, -1], self._features(state, actions)
+        change = self.change(features)
+        match latent:
+            case Given(z):
+                pass
+            case Sampled(noise):
+                choices = self.latents[:: -(-len(self.latents) // CANDIDATES)]
+                sums = self._fit(features, choices).softmax(1).cumsum(1)
+                z = choices[(sums[:, :-1] < noise).sum(1)]
+            case Encoded(truth):
+                z = self.phi((truth[:, 0] - last) / self.stride - change)
+        change = change + self._correction(features, z) * z.any(1, keepdim=True)
+        frame = (last + self.stride * change).clamp(*self.limits)
+        rewards, terminated = self.outcome(self._evidence(state, actions, frame))
+        return Prediction(
+            self.advance(state, actions, frame), frame[:, None], rewards, terminated, z
+        )
+
+    def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
+        true, features = truth.frames[:, 0], self._features(state, truth.actions)
+        residual = (true - state["frames"][:, -1]) / self.stride - self.change(features)
+        errors = {"deterministic": residual}
+        evidence = self._evidence(state, truth.actions, true)
+        losses = {"outcome": self.outcome.loss(evidence, truth.rewards, truth.terminated)}
+        if conditional:
+            z = self.phi(residual.detach())
+            errors["conditional"] = residual.detach() - self._correction(features.detach(), z)
+            # Telling a state's own z from the batch's others teaches p(z | x) / p(z).
+            losses["prior"] = -self._fit(features.detach(), z.detach()).log_softmax(1).diagonal()
+        losses |= {name: pixel_loss(x, self.config.loss).mean(1) for name, x in errors.items()}
+        means = {name: loss.mean() for name, loss in losses.items()}
+        return Lesson(means, {}, true, losses["deterministic"].detach())
+
+    def _standard(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.usual) / self.spread
+
+    def _features(self, state: State, actions: Tensor) -> Tensor:
+        seen = self.embed(self._standard(state["frames"][:, -1]))
+        return self.blocks(seen + self.actions(recent_actions(state, actions)))
+
+    def _correction(self, features: Tensor, z: Tensor) -> Tensor:
+        return self.correct(torch.cat([F.layer_norm(features, features.shape[1:]), z], dim=1))
+
+    def _fit(self, features: Tensor, latents: Tensor) -> Tensor:
+        return self.query(F.layer_norm(features, features.shape[1:])) @ self.key(latents).T
+
+    def _evidence(self, state: State, actions: Tensor, frame: Tensor) -> Tensor:
+        """Reward and end are read from the vector as drawn, so that they agree with it."""
+        taken = self.actions(recent_actions(state, actions)).detach()
+        seen = self._standard(state["frames"][:, -1]), self._standard(frame), taken
+        return self.witness(torch.cat(seen, dim=1))
