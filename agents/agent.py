@@ -16,11 +16,13 @@ from eendream.agents.human import HumanAgent
 from eendream.agents.network import policy_for
 from eendream.agents.planner import Planner
 from eendream.agents.scripted import SCRIPTS, ScriptedAgent
+from eendream.budget import Budget
 from eendream.devices import seeded
 from eendream.envs.core import open_world
 from eendream.envs.make import stored_recipe
 from eendream.envs.sources import source_of
 from eendream.errors import InputError
+from eendream.models import limited_weights
 from eendream.recipe import Recipe
 
 UNTRAINED = "random", "planner", "scripted", "human"
@@ -100,9 +102,9 @@ def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticPolicy:
         return _loaded(new_policy(recipe, *policy_for(recipe)), weights)
 
 
-def write_policy(folder: Path, policy: torch.nn.Module, notes: Any) -> None:
+def write_policy(folder: Path, policy: torch.nn.Module, budget: Budget) -> None:
     weights = {key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES}
-    storage.write_tensors(folder / storage.WEIGHTS, storage.halved(weights), notes)
+    storage.write_tensors(folder / storage.WEIGHTS, storage.halved(weights), budget.used())
 
 
 def _planner(recipe: Recipe, model: str | None) -> Planner:
@@ -117,7 +119,7 @@ def _planner(recipe: Recipe, model: str | None) -> Planner:
 
 def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
     space = replace(recipe, channels_last=False).observation_space()
-    with seeded(seed):
+    with seeded(seed), limited_weights():
         return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
 
 

@@ -23,6 +23,7 @@ from eendream.devices import pick_device
 from eendream.envs.make import find_spec, is_dream, make_env
 from eendream.envs.sb3 import DreamVecEnv
 from eendream.envs.sources import ATARI, source_of
+from eendream.errors import InputError
 from eendream.muon import Muon
 from eendream.recipe import Recipe
 
@@ -32,7 +33,8 @@ REAL_ENVIRONMENTS, DREAMS = 16, 32
 LEARNING_RATE = 7e-4
 LOOKING_STEPS = 50  # of random play, which show a policy the spread of vectors
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
-    "a2c": (A2C, {"n_steps": 8, "vf_coef": 0.25}),
+    # Unnormalised, the small advantages of a game with many actions lose to the entropy bonus.
+    "a2c": (A2C, {"n_steps": 16, "vf_coef": 0.5, "normalize_advantage": True}),
     "ppo": (PPO, {"n_steps": 64, "batch_size": 256, "n_epochs": 2}),
 }
 
@@ -85,9 +87,16 @@ def make_learner(
     assert learner.env is not None
     policy: Any = learner.policy
     policy.optimizer = Muon(policy, rate)
+    policy.optimizer.register_step_pre_hook(lambda *_: _require_finite_gradients(policy))
     rng, seen = np.random.default_rng(seed), [learner.env.reset()]
     for _ in range(LOOKING_STEPS * recipe.vector):
         seen.append(learner.env.step(recipe.random_actions(rng, envs.num_envs))[0])
     policy.features_extractor.fit(torch.as_tensor(np.concatenate(seen), device=policy.device))  # type: ignore[arg-type]
     envs.episode_returns.clear()
     return learner
+
+
+def _require_finite_gradients(policy: torch.nn.Module) -> None:
+    # They were clipped together, so one that was not finite has spoilt them all.
+    if not next(x.grad for x in policy.parameters() if x.grad is not None).isfinite().all():
+        raise InputError("Training diverged. The folder keeps its last save.")

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import configure
+from stable_baselines3.common.logger import KVWriter, Logger
 
 from eendream import EEN_HORIZON, checkpoint, storage
 from eendream.agents.agent import PolicyAgent, read_policy, write_policy
@@ -21,13 +21,23 @@ from eendream.agents.learners import (
     make_learner,
 )
 from eendream.budget import Budget
+from eendream.curves import Curves
 from eendream.envs.make import find_spec, has_twin, is_dream, make_twin, recipe_of
 from eendream.errors import InputError, require_range, require_seed
 from eendream.plots import plot_curves
 
-SECONDS_BETWEEN_SAVES = 60
 REPORTS = 10  # in one budget
 REAL_SHARE = 0.03  # real steps that a report takes for each step of training
+
+
+class CurveFormat(KVWriter):
+    """Passes what Stable-Baselines3 logs on to our curves."""
+
+    def __init__(self, folder: Path) -> None:
+        self.curves = Curves(folder)
+
+    def write(self, key_values: dict[str, Any], key_excluded: Any, step: int = 0) -> None:
+        self.curves.add(step, **key_values)
 
 
 class Supervisor(BaseCallback):
@@ -48,7 +58,7 @@ class Supervisor(BaseCallback):
         super().__init__()
         self.out, self.budget, self.envs = out, budget, envs
         self.name, self.twin, self.curves = name, twin, curves
-        self.saved_at, self.period = budget.seconds_done, int(REPORTS * budget.fraction)
+        self.period = int(REPORTS * budget.fraction)
 
     def _on_step(self) -> bool:
         self.budget.advance(self.envs.num_envs)
@@ -59,7 +69,7 @@ class Supervisor(BaseCallback):
             self.budget.show(episode_return=float(np.mean(self.envs.episode_returns)))
             self.logger.record(f"return/{self.name}", np.mean(self.envs.episode_returns))
         self.report()
-        if self.budget.seconds_done > self.saved_at + SECONDS_BETWEEN_SAVES:
+        if self.budget.save_due():
             self.save()
 
     def report(self) -> None:
@@ -82,10 +92,9 @@ class Supervisor(BaseCallback):
 
     def save(self) -> None:
         policy = self.model.policy
+        write_policy(self.out, policy, self.budget)
+        # Last, so that a run that it calls finished has its weights.
         checkpoint.save(self.out, policy, policy.optimizer, self.budget, self.curves)
-        trained = {"steps": self.budget.steps_done, "seconds": round(self.budget.seconds_done)}
-        write_policy(self.out, policy, trained)
-        self.saved_at = self.budget.seconds_done
 
 
 def train_agent(
@@ -124,13 +133,13 @@ def train_agent(
             return
         config = {"recipe": asdict(recipe), "command": command}
         storage.write_config(out, "agent", config | {"settings": settings})
+        checkpoint.save(out, learner.policy, learner.policy.optimizer, budget, curves)
         learner.num_timesteps = budget.steps_done
         learner.set_random_seed((seed + budget.steps_done) % 2**31)  # a resumed run plays anew
-        learner.set_logger(configure(str(out / "tensorboard"), ["tensorboard"]))
+        learner.set_logger(Logger(None, [CurveFormat(out)]))
         name = "dream" if is_dream(spec) else "real"
         supervisor = Supervisor(out, budget, envs, name, twin, curves)
         with budget.spending(algorithm.upper()):
             learner.learn(10**12, supervisor, reset_num_timesteps=False)
             supervisor.report()
             supervisor.save()
-            learner.logger.close()

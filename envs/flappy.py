@@ -3,7 +3,8 @@
 import gymnasium as gym
 import numpy as np
 
-from eendream.envs.twin import Info, Step, Twin, frame_of, simulator
+from eendream.envs.twin import Info, Step, Twin, frame_of
+from eendream.errors import optional_module
 
 # It asks for pygame, which would overwrite our pygame-ce.
 INSTALL = "pip install --no-deps flappy-bird-gymnasium==0.4.0"
@@ -20,7 +21,7 @@ class FlappyEnv(Twin):
     def open_game(self) -> gym.Env:
         import pygame
 
-        flappy = simulator("flappy_bird_gymnasium", INSTALL)
+        flappy = optional_module("flappy_bird_gymnasium", INSTALL)
         game = flappy.FlappyBirdEnv(use_lidar=False, render_mode="rgb_array")
 
         def native(image: pygame.Surface, flags: int = 0) -> pygame.Surface:

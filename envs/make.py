@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from eendream import storage
+from eendream import spaces, storage
 from eendream.envs import foreign
 from eendream.envs.atari import AtariEnv
 from eendream.envs.sources import ATARI, SOURCES, Source, known_source, source_of
@@ -58,7 +58,7 @@ def has_twin(recipe: Recipe) -> bool:
     """A stored recipe may name only an id that is registered already, so it imports nothing."""
     if any(source.recipe == recipe for source in SOURCES.values()):
         return True
-    live = ATARI, foreign.VECTORS, foreign.PICTURES, foreign.RENDERED
+    live = ATARI, spaces.VECTORS, spaces.PICTURES, spaces.RENDERED
     spec = gym.registry.get(recipe.source)
     return recipe.preprocessing in live and spec is not None and not is_ours(spec)
 

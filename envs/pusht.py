@@ -3,7 +3,8 @@
 import gymnasium as gym
 import numpy as np
 
-from eendream.envs.twin import Info, Step, Twin, frame_of, simulator
+from eendream.envs.twin import Info, Step, Twin, frame_of
+from eendream.errors import optional_module
 
 # It asks for pygame and opencv-python, which would overwrite our builds of them.
 INSTALL = "pip install 'pymunk<7' shapely && pip install --no-deps gym-pusht==0.1.8"
@@ -22,7 +23,7 @@ class PushTEnv(Twin):
     """
 
     def open_game(self) -> gym.Env:
-        game = simulator("gym_pusht.envs", INSTALL).PushTEnv()
+        game = optional_module("gym_pusht.envs", INSTALL).PushTEnv()
         game.control_hz = STEPS_A_SECOND
         return game
 

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from eendream.envs.twin import Info, Step, Twin, frame_of, simulator
+from eendream.envs.twin import Info, Step, Twin, frame_of
+from eendream.errors import optional_module
 
 INSTALL = "pip install 'gymnasium[box2d]'"
 FRAME_SKIP = 4
@@ -27,7 +28,7 @@ class RacingEnv(Twin):
     """
 
     def open_game(self) -> gym.Env:
-        game = simulator("gymnasium.envs.box2d.car_racing", INSTALL).CarRacing()
+        game = optional_module("gymnasium.envs.box2d.car_racing", INSTALL).CarRacing()
         game._render = lambda mode: None  # it would draw 1000 x 800 pixels for every frame
         return game
 

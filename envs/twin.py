@@ -1,7 +1,5 @@
 """What the real twins of dreams share: a simulator's frames, stacked by a recipe."""
 
-import importlib
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +8,6 @@ from gymnasium.utils import EzPickle
 
 from eendream.envs.base import FrameEnv, Size
 from eendream.envs.sources import SOURCES
-from eendream.errors import InputError
 from eendream.pictures import to_frame
 from eendream.recipe import Recipe
 
@@ -65,11 +62,3 @@ def frame_of(surface: Any, shape: tuple[int, ...]) -> np.ndarray:
 
     pixels = np.frombuffer(pygame.image.tobytes(surface, "RGB"), np.uint8)
     return to_frame(pixels.reshape(surface.height, surface.width, 3), shape)
-
-
-def simulator(module: str, install: str) -> ModuleType:
-    """Import an optional simulator, or say how to get it."""
-    try:
-        return importlib.import_module(module)
-    except (ImportError, gym.error.DependencyNotInstalled) as error:
-        raise InputError(f"This source needs a simulator. Install it with: {install}") from error

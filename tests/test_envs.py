@@ -11,25 +11,31 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env as check_sb3
 
 from eendream import InputError
-from eendream.envs.make import is_ours
+from eendream.envs.make import is_ours, recipe_of
 
 IDS = [name for name, x in gym.registry.items() if is_ours(x)]
 DREAMS = [name for name in IDS if "Dream" in name]
 
 
 def arguments(env_id):
-    return {"model": "breakout"} if env_id == "EENDream-v0" else {}
+    return {"model": "breakout"} if env_id in ("EENDream-v0", "EENReal-v0") else {}
 
 
 def make(env_id, **options):
     return gym.make(env_id, **arguments(env_id), **options)
 
 
-def play(env, steps=40):
-    results = [env.step(1 if step % 3 == 0 else step % 4) for step in range(steps)]
+def some_actions(env, steps):
+    return recipe_of(env).random_actions(np.random.default_rng(0), steps)
+
+
+def play(env, steps=20):
+    results = [env.step(action) for action in some_actions(env, steps)]
     return [(x.tobytes(), reward, ended) for x, reward, ended, _, _ in results]
 
 
@@ -79,8 +85,9 @@ def test_global_state_is_left_alone(env_id):
 def test_rendering_shows_the_newest_frame(env_id):
     env = make(env_id, render_mode="rgb_array")
     env.reset(seed=0)
-    observation = env.step(3)[0]
-    newest = observation[..., -3:] if "Crane" in env_id else observation[-1, ..., None]
+    observation = env.step(some_actions(env, 1)[0])[0]
+    channels = recipe_of(env).frame_shape[0]
+    newest = (observation if "Crane" in env_id else np.moveaxis(observation, 0, 2))[..., -channels:]
     assert (env.render() == newest).all()
     large = make(env_id, render_mode="rgb_array", render_size=(100, 130))
     large.reset(seed=0)
@@ -92,7 +99,9 @@ def test_wrong_actions_are_refused_and_change_nothing(env_id):
     env, fresh = make(env_id).unwrapped, make(env_id)
     env.reset(seed=0)
     fresh.reset(seed=0)
-    for action in (4, -1, 1.5, "left", None, [1, 2], True):
+    count = len(env.recipe.actions)
+    wrong = [np.nan] * count if env.recipe.continuous else [1, 2]
+    for action in (count, -1, 1.5, "left", None, wrong, True):
         with pytest.raises(InputError, match="Wrong action"):
             env.step(action)
     assert play(env, 3) == play(fresh, 3)
@@ -102,8 +111,38 @@ def test_wrong_actions_are_refused_and_change_nothing(env_id):
 def test_a_batch_of_one_is_the_single_dream(env_id):
     env, envs = make(env_id), gym.make_vec(env_id, 1, **arguments(env_id))
     assert np.array_equal(envs.reset(seed=5)[0][0], env.reset(seed=5)[0])
-    for action in [1, 2, 3, 0] * 4:
+    for action in some_actions(env, 12):
         assert np.array_equal(envs.step(np.array([action]))[0][0], env.step(action)[0])
+
+
+@settings(derandomize=True, deadline=None, max_examples=10)
+@given(st.sampled_from(DREAMS), st.integers(0, 2**31), st.integers(2, 5))
+def test_each_dream_of_a_batch_steps_as_a_single_one(env_id, seed, count):
+    env = make(env_id, latent="zero")
+    envs = gym.make_vec(
+        env_id, count, latent="zero", autoreset_mode="Disabled", **arguments(env_id)
+    )
+    envs.reset(seed=seed)
+    for actions in recipe_of(env).random_actions(np.random.default_rng(seed), 3, count):
+        before = envs.unwrapped.snapshot()
+        frames, rewards, ends, *_ = envs.step(actions)
+        for number, action in enumerate(actions):
+            env.reset(options={"state": before[number]})
+            frame, reward, ended, *_ = env.step(action)
+            assert np.abs(frame.astype(int) - frames[number]).max() <= 1
+            assert (reward, ended) == (pytest.approx(rewards[number], abs=1e-4), ends[number])
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_dreams_run_in_worker_processes(context):
+    env = make("EENDream-Breakout-v0")  # so a fork inherits a process that has stepped one
+    env.reset(seed=1)
+    wanted = [env.step(1)[0] for _ in range(10)][-1]
+    options = {"vectorization_mode": "async", "vector_kwargs": {"context": context}}
+    envs = gym.make_vec("EENDream-Breakout-v0", 2, **options)
+    envs.reset(seed=0)
+    assert np.array_equal([envs.step(np.ones(2, int))[0] for _ in range(10)][-1][1], wanted)
+    envs.close()
 
 
 def test_a_batch_resets_ended_dreams_on_their_next_step(tiled):

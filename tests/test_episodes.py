@@ -1,3 +1,4 @@
+import pickle
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toys import FORK, MIDDLE
 
-from eendream import InputError, episodes
+from eendream import InputError, shards
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.shards import write_episodes
@@ -18,9 +19,9 @@ from eendream.shards import write_episodes
 COUNTER = Recipe("counter", "none", (1, 1, 2), context=3, actions=("A", "B"))
 
 
-def write_counter(folder, lengths):
+def write_counter(folder, lengths, held_out="periodic"):
     """Each frame shows its episode and its step."""
-    with write_episodes(folder, COUNTER, {}) as writer:
+    with write_episodes(folder, COUNTER, {"lengths": lengths}, held_out) as writer:
         for episode, length in enumerate(lengths):
             writer.begin(np.array([episode, 0]))
             for step in range(1, length + 1):
@@ -32,7 +33,7 @@ def write_counter(folder, lengths):
 @given(st.lists(st.integers(0, 9), max_size=8), st.integers(1, 4))
 def test_windows_stay_in_their_episode_across_shards(tmp_path_factory, lengths, ahead):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(episodes, "SHARD_BYTES", 14)
+        patch.setattr(shards, "SHARD_BYTES", 14)
         data = write_counter(tmp_path_factory.mktemp("data"), [*lengths, 5])
     positions = data.positions(None, ahead)
     assert len(positions) == sum(max(length - ahead + 1, 0) for length in [*lengths, 5])
@@ -46,6 +47,33 @@ def test_windows_stay_in_their_episode_across_shards(tmp_path_factory, lengths, 
         assert (window.frames[:, :, 0, 0, 1] == steps).all()
         assert (window.actions == steps % 2).all()
         assert (window.rewards == steps / 2).all()
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.lists(st.integers(1, 30), max_size=3), st.integers(1, 4))
+def test_a_held_out_tail_shares_no_frame_with_training(tmp_path_factory, lengths, ahead):
+    data = write_counter(tmp_path_factory.mktemp("data"), [*lengths, 100], "tail")
+    seen = []
+    for split in "train", "validation", "test":
+        positions = data.positions(split, ahead)
+        windows = np.hstack([data.past(positions, 17).frames, data.future(positions, ahead).frames])
+        seen.append(sorted({tuple(frame) for frame in windows.reshape(-1, 2).tolist()}))
+    assert seen[0][-1] < seen[1][0] and seen[1][-1] < seen[2][0]
+    assert len(seen[2]) == pytest.approx(len(data.rows) / 10, abs=1)
+    assert data.step_count == sum(lengths) + 100
+
+
+def test_several_folders_are_one_data_set_with_the_splits_of_each(tmp_path):
+    one, other = (
+        write_counter(tmp_path / "a", [2, 3, 4, 5]),
+        write_counter(tmp_path / "b", [6, 7, 8]),
+    )
+    both = pickle.loads(pickle.dumps(Episodes(one.folder, other.folder)))
+    for split in "train", "validation", "test":
+        frames = [data.future(data.positions(split, 2), 2).frames for data in (one, other, both)]
+        assert np.array_equal(np.concatenate(frames[:2]), frames[2])
+    with pytest.raises(InputError, match="--seed of its own"):
+        Episodes(one.folder, one.folder)
 
 
 def test_splits_share_no_episode(fork):
@@ -72,14 +100,14 @@ def test_frames_stay_on_disk(tmp_path):
 
 def test_a_killed_collection_keeps_its_shards_and_resumes(tmp_path, run):
     arguments = ["collect", "--agent", "random", "--out", str(tmp_path), "--steps"]
-    script = "from eendream import episodes; episodes.SHARD_BYTES = 2**20\n"
+    script = "from eendream import shards; shards.SHARD_BYTES = 2**20\n"
     script += f"from eendream.tools.cli import main; main({[*arguments, '100000']})"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as process:
         while not (tmp_path / "steps-00002.npy").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGKILL)
     kept = Episodes(tmp_path)
-    assert len(kept.shards) >= 2
+    assert len(kept.parts[0].lengths) >= 2
     frames = kept.frames(np.arange(len(kept.rows)))
     run(*arguments, kept.step_count + 50)
     resumed = Episodes(tmp_path)

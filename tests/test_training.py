@@ -1,30 +1,25 @@
 import json
-import signal
+import resource
+import socket
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, contents
+from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, CtrlC, contents
 
 from eendream import InputError, storage
 from eendream.budget import Budget
-from eendream.een import train
+from eendream.checkpoint import CHECKPOINT
 from eendream.een.train import train_een
 from eendream.episodes import Episodes
 from eendream.models import load_model
 from eendream.shards import write_episodes
 from eendream.unroll import follow
-
-
-class CtrlC(Budget):
-    at = 0
-
-    def advance(self, steps=1):
-        super().advance(steps)
-        if self.steps_done == self.at:
-            signal.raise_signal(signal.SIGINT)
 
 
 def interrupt(data, out, preset, steps, at):
@@ -34,11 +29,14 @@ def interrupt(data, out, preset, steps, at):
         train_een(data, out, preset, budget, device="cpu")
 
 
-@pytest.mark.parametrize("preset", [TINY_CONV, TINY_TILED], ids=["conv", "tiled"])
+TINY_GAN = replace(TINY_CONV, model=replace(TINY_CONV.model, method="gan"))
+
+
+@pytest.mark.parametrize("preset", [TINY_CONV, TINY_GAN, TINY_TILED], ids=["conv", "gan", "tiled"])
 def test_a_run_stopped_in_each_stage_ends_exactly_as_an_unbroken_one(
     preset, fork, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(train, "SELF_FEEDING_STEPS", 4)
+    monkeypatch.setattr("eendream.een.run.SELF_FEEDING_STEPS", 4)
     train_een(fork, tmp_path / "whole", preset, Budget(60, 24), device="cpu")
     for at in (3, 18):
         interrupt(fork, tmp_path / "broken", preset, 24, at)
@@ -68,6 +66,47 @@ def test_divergence_keeps_the_last_good_model(fork, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="diverged"):
         train_een(fork, tmp_path, TINY_CONV, Budget(60, 20))
     assert (tmp_path / storage.WEIGHTS).read_bytes() == before
+
+
+def test_weights_that_are_not_finite_replace_no_file(tmp_path):
+    storage.write_tensors(path := tmp_path / "weights", {"x": torch.ones(2)})
+    with pytest.raises(InputError, match="diverged"):
+        storage.write_tensors(path, {"x": torch.tensor([1, torch.nan])})
+    assert storage.read_tensors(path)[0]["x"].tolist() == [1, 1]
+
+
+def test_a_full_disk_is_named_and_the_run_goes_on_later(fork, tmp_path):
+    interrupt(fork, tmp_path, TINY_CONV, 20, 2)
+    before = contents(tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"Cannot write .*weights\.safetensors"):
+            train_een(fork, tmp_path, TINY_CONV, Budget(60, 20))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert before.items() <= contents(tmp_path).items()
+    train_een(fork, tmp_path, TINY_CONV, budget := Budget(60, 20))
+    assert budget.steps_done == 20
+
+
+def test_two_processes_match_one_and_resume(fork, tmp_path):
+    script = Path(__file__).with_name("torchrun_job.py")
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    command += ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+    subprocess.run([*command, script, fork.folder, tmp_path / "two"], check=True, timeout=300)
+    train_een(fork, tmp_path / "one", TINY_TILED, Budget(60, 12), device="cpu")
+    (one, _), (two, notes) = (
+        storage.read_tensors(tmp_path / x / CHECKPOINT) for x in ("one", "two")
+    )
+    assert notes["steps"] == 12
+    assert one["module/model.predictor.gate.near.weight"].abs().max() > 0.01
+    assert [x for x in one if not torch.allclose(one[x], two[x], rtol=0.02, atol=1e-4)] == []
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def test_training_writes_falling_curves(tiled):

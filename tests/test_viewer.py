@@ -3,13 +3,17 @@ import shutil
 import subprocess
 import sys
 
+import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
 import pygame
 import pytest
 
 from eendream.agents.agent import load_agent
+from eendream.envs.keys import action_of
 from eendream.envs.sources import SOURCES
+from eendream.episodes import Episodes
+from eendream.tools import cli
 from eendream.tools.session import Session, parse_actions
 from eendream.tools.viewer import Viewer
 
@@ -53,6 +57,39 @@ def test_keys_drive_pause_step_and_reset_the_crane(tmp_path):
     assert session.real.cell.tolist() == [14, 11]
     driver.tap("r")
     assert (session.real.cell.tolist(), len(session.path)) == ([12, 10], 1)
+
+
+@pytest.mark.parametrize(
+    "source, keys, action",
+    [
+        ("seaquest", ["space", "left", "up"], 15),
+        ("seaquest", [], 0),
+        ("breakout", ["space", "left"], 3),
+        ("flappybird", ["space"], 1),
+        ("carracing", ["left", "up"], [-1, 1]),
+        ("pusht", ["left", "right", "down"], [0, -1]),
+    ],
+)
+def test_keys_that_are_held_together(source, keys, action):
+    assert np.array_equal(action_of(SOURCES[source].recipe, keys), action)
+
+
+def test_gymnasiums_player_gets_the_key_map():
+    keys = gym.make("EENDream-Breakout-v0").unwrapped.get_keys_to_action()
+    assert (keys[()], keys[(pygame.K_SPACE,)], keys[(pygame.K_LEFT,)]) == (0, 1, 3)
+
+
+def test_a_person_is_recorded_until_escape(tmp_path, monkeypatch):
+    def presses(*names):
+        kinds = pygame.KEYDOWN, pygame.KEYUP
+        return [
+            pygame.event.Event(x, key=pygame.key.key_code(name)) for name in names for x in kinds
+        ]
+
+    script = iter([(), (), ("space",), (), (), ("space",), ("escape",)])
+    monkeypatch.setattr(pygame.event, "get", lambda: presses(*next(script)))
+    assert cli.main(["collect", "flappybird", "--agent", "human", "--out", str(tmp_path)]) == 130
+    assert Episodes(tmp_path).rows["action"][1:].tolist() == [1, 0, 0, 1]
 
 
 def test_a_slow_tap_is_one_move(tmp_path):

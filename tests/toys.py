@@ -1,11 +1,15 @@
 """Tiny worlds and models."""
 
+import signal
+
 import gymnasium as gym
 import numpy as np
 
+from eendream.budget import Budget
 from eendream.een.conv import ConvConfig
 from eendream.een.presets import Preset
 from eendream.een.tiled import TiledConfig
+from eendream.een.vector import VectorConfig
 from eendream.envs.base import FrameEnv
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
@@ -20,6 +24,7 @@ TINY_TILED = Preset(
     TiledConfig(tile=4, reach=1, embedding=32, width=48, depth=2, marks=2, radius=4),
     *("muon", 1e-2, 32, 0.1, 4, 0.9),
 )
+TINY_VECTOR = Preset(VectorConfig(latent_size=1, features=32), "muon", 1e-2, 64, 0.3, 1, 0.9)
 
 
 def block(column):
@@ -63,6 +68,15 @@ class CueEnv(FrameEnv):
 
 
 gym.register("Cue-v0", CueEnv)
+
+
+class CtrlC(Budget):
+    at = 0
+
+    def advance(self, steps=1):
+        super().advance(steps)
+        if self.steps_done == self.at:
+            signal.raise_signal(signal.SIGINT)
 
 
 def contents(folder):

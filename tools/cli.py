@@ -11,7 +11,9 @@ from eendream.errors import InputError
 
 COMMANDS = {
     "collect": "record episodes from a real source",
-    "convert": "turn the crane assignment's ARFF files into episodes",
+    "convert": "turn videos, images, arrays or a Minari data set into episodes",
+    "export": "write episodes as a Minari data set",
+    "label": "give a video's episodes the actions that a model's z suggests",
     "train": "train an EEN, a crane model, an agent, or both in a loop",
     "evaluate": "measure a model or an agent",
     "render": "write a dream as a GIF, an MP4 or a PNG sheet",
@@ -49,7 +51,7 @@ def run(command: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> i
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. Run `collect` and `train` again to resume them.", file=sys.stderr)
+        print("Stopped. The same command takes up saved work again.", file=sys.stderr)
         return 130
     return 0
 

@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     source = find_source(options.source, size=size, grey=options.grey, pixels=options.pixels)
     out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
     data = record(source, out, options.steps, options.agent, options.seed)
-    print(f"{out}: {data.step_count:,} steps in {len(data.starts):,} episodes")
+    print(data.summary())
 
 
 if __name__ == "__main__":

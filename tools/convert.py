@@ -1,7 +1,6 @@
 """eendream convert"""
 
 import hashlib
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,30 +10,38 @@ import tyro
 
 from eendream.crane.arff import read_actions, read_frames
 from eendream.envs.sources import SOURCES
+from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.shards import write_episodes
-from eendream.tools.cli import run
+from eendream.recordings.convert import convert
+from eendream.shards import write_rows
+from eendream.tools.cli import frame_size, run
 
 
 @dataclass(kw_only=True)
 class Convert:
-    """Turn the crane assignment's ARFF files into one episode."""
+    """Turn recordings into episodes. The same command resumes a stopped run."""
 
     input: tyro.conf.Positional[Path]
-    """observations.arff, or the same packed as .xz."""
+    """A video, a GIF, an .npz file, a folder of images, a folder of those, a Minari data set, or
+    the crane assignment's observations.arff."""
     out: Path
     actions: Path | None = None
-    """By default actions.arff beside the input. Row t is taken after frame t."""
-    frame_size: str = "64x48"
-    """WIDTHxHEIGHT."""
+    """A CSV file whose row t is taken after frame t. By default NAME.csv beside the input, or
+    actions.csv among the images."""
+    frame_size: str | None = None
+    """WIDTHxHEIGHT. By default large frames shrink to about as many pixels as 84x84."""
+    grey: bool = False
+    every: int = 1
+    """Keep one frame in so many."""
+    context: int | None = None
+    """Frames in one observation, by default 4."""
 
 
-def main(arguments: Sequence[str]) -> None:
-    options = tyro.cli(Convert, args=arguments, prog="eendream convert")
-    size = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", options.frame_size.lower())
-    if size is None:
-        raise InputError(f"--frame-size must look like 64x48, not '{options.frame_size}'.")
-    frames = read_frames(options.input, *map(int, size.groups()))
+def _convert_arff(options: Convert) -> Episodes:
+    if options.grey or options.every != 1 or options.context is not None:
+        raise InputError("The crane's ARFF files take no --grey, --every or --context.")
+    height, width = frame_size(options.frame_size) or SOURCES["crane"].recipe.picture_size
+    frames = read_frames(options.input, width, height)
     actions_path = options.actions or options.input.with_name("actions.arff")
     actions = read_actions(actions_path)
     if len(frames) != len(actions):
@@ -44,14 +51,21 @@ def main(arguments: Sequence[str]) -> None:
         )
     recipe = replace(SOURCES["crane"].recipe, frame_shape=frames.shape[1:])
     content = hashlib.sha256(frames.tobytes() + actions.tobytes()).hexdigest()[:16]
-    with write_episodes(options.out, recipe, {"converted": content}) as writer:
-        if writer.frames == len(frames):
-            raise InputError(f"{options.out} already holds these frames.")
-        if writer.frames == 0:
-            writer.begin(frames[0])
-        for step in range(writer.frames, len(frames)):  # a stopped run goes on where it was
-            writer.add(actions[step - 1], frames[step], 0.0, False)
-    print(f"{options.out}: {len(frames):,} frames in one episode")
+    rows = zip(frames, [None, *((action, 0.0, False) for action in actions[:-1])], strict=True)
+    # The crane model needs a state for every frame, so no tail is held out.
+    write_rows(options.out, recipe, {"converted": content}, "periodic", rows)
+    return Episodes(options.out)
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = tyro.cli(Convert, args=arguments, prog="eendream convert")
+    if options.input.name.lower().endswith((".arff", ".xz")):
+        data = _convert_arff(options)
+    else:
+        framing = {name: getattr(options, name) for name in ("grey", "every", "context")}
+        size = frame_size(options.frame_size)
+        data = convert(options.input, options.out, options.actions, size=size, **framing)
+    print(data.summary())
 
 
 if __name__ == "__main__":

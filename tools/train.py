@@ -31,8 +31,6 @@ class TimedTraining(Training):
     """Stop after this many steps instead, if the minutes last."""
     device: str = "auto"
     """auto takes a CUDA GPU where there is one."""
-    start_from: str | None = None
-    """Begin with the weights of this shipped name or folder."""
 
     @contextmanager
     def budget(self, usual_minutes: float = 30) -> Iterator[Budget]:
@@ -47,6 +45,8 @@ class TrainEEN(TimedTraining):
 
     data: tyro.conf.Positional[list[Path]]
     """One or more folders of episodes."""
+    start_from: str | None = None
+    """Begin with the weights of this shipped name or folder."""
     preset: str | None = None
     """By default the one for the data: dream, vector or moves. Or paper, paper-seaquest, ..."""
     method: Literal["een", "deterministic", "gan", "alternating"] | None = None
@@ -69,7 +69,7 @@ class TrainEEN(TimedTraining):
     """paper: tell the model the actions."""
 
     def run(self, command: str) -> None:
-        from eendream.een.presets import find_preset
+        from eendream.een.presets import preset_for
         from eendream.een.train import train_een
 
         if not self.data:
@@ -78,7 +78,7 @@ class TrainEEN(TimedTraining):
         names = ("method", "loss", "predicted", "latent_size", "features", "hidden", "threshold")
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        preset = find_preset(self.preset, data.recipe, self.batch, **changes)
+        preset = preset_for(data, self.preset, self.batch, **changes)
         with self.budget(preset.minutes) as budget:
             train_een(
                 data,
@@ -127,6 +127,8 @@ class TrainAgent(TimedTraining):
     env_id: tyro.conf.Positional[str]
     model: str | None = None
     """The model, for a dream's id."""
+    start_from: str | None = None
+    """Begin with the weights of this shipped name or folder."""
     algorithm: Literal["a2c", "ppo"] | None = None
     """By default PPO in a dream, and A2C in a real environment."""
     rate: float | None = None
@@ -148,6 +150,22 @@ class TrainAgent(TimedTraining):
                 device=self.device,
                 command=command,
             )
+
+
+@dataclass(kw_only=True)
+class TrainClone(TimedTraining):
+    """Train a policy to take the actions of recorded episodes."""
+
+    data: tyro.conf.Positional[Path]
+    labelled: int | None = None
+    """Learn from only so many steps: those that `label` would take."""
+
+    def run(self, command: str) -> None:
+        from eendream.agents.clone import train_clone
+
+        with self.budget(usual_minutes=2) as budget:
+            options = {"seed": self.seed, "device": self.device, "command": command}
+            train_clone(Episodes(self.data), self.out, budget, labelled=self.labelled, **options)  # type: ignore[arg-type]
 
 
 @dataclass(kw_only=True)
@@ -183,7 +201,13 @@ class TrainLoop(Training):
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.extras.subcommand_cli_from_dict(
-        {"een": TrainEEN, "crane": TrainCrane, "agent": TrainAgent, "loop": TrainLoop},
+        {
+            "een": TrainEEN,
+            "crane": TrainCrane,
+            "agent": TrainAgent,
+            "clone": TrainClone,
+            "loop": TrainLoop,
+        },
         args=arguments,
         prog="eendream train",
     )

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from eendream.errors import require_range
 
 MOST_MINUTES = 1_000_000
+SECONDS_BETWEEN_SAVES = 30
 
 
 @dataclass
@@ -49,6 +50,15 @@ class Budget:
         self.seconds_done = time.monotonic() - self._start
         self._bar.update(100 * self.fraction - self._bar.n)
 
+    def save_due(self) -> bool:
+        """True now and then, and when the run ends."""
+        due = not self.running or self.seconds_done > self._saved_at + SECONDS_BETWEEN_SAVES
+        self._saved_at = self.seconds_done if due else self._saved_at
+        return due
+
+    def used(self) -> dict[str, int]:
+        return {"steps": self.steps_done, "seconds": round(self.seconds_done)}
+
     def show(self, **figures: float) -> None:
         self._bar.set_postfix({"steps": str(self.steps_done), **figures}, refresh=False)
 
@@ -56,6 +66,7 @@ class Budget:
     def spending(self, title: str, shown: bool = True) -> Iterator[None]:
         """Show progress. Ctrl-C lets the body finish its step and save, and is raised after it."""
         self._start = time.monotonic() - self.seconds_done
+        self._saved_at: float = self.seconds_done
         self._bar = tqdm(
             desc=title,
             disable=not shown,

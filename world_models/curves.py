@@ -1,7 +1,6 @@
 """A run's curves, for TensorBoard."""
 
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -17,8 +16,8 @@ class Curves:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
 
-    def add(self, group: str, figures: Mapping[str, float], step: int) -> None:
-        values = [Summary.Value(tag=f"{group}/{x}", simple_value=figures[x]) for x in figures]
+    def add(self, step: int, prefix: str = "", **figures: float) -> None:
+        values = [Summary.Value(tag=prefix + x, simple_value=figures[x]) for x in figures]
         event = Event(step=step, wall_time=time.time(), summary=Summary(value=values))
         with storage.naming(self.path), self.path.open("ab") as file:
             RecordWriter(file).write(event.SerializeToString())

@@ -11,7 +11,8 @@ import numpy as np
 
 from eendream import storage
 from eendream.errors import InputError
-from eendream.shards import Shards
+from eendream.recipe import NO_ACTIONS
+from eendream.shards import HeldOut, Shards
 
 OPEN_SHARDS = 200  # each map holds a file descriptor
 
@@ -75,6 +76,20 @@ class Episodes:
         settings = [part.settings for part in self.parts]
         made = settings[0] if len(settings) == 1 else {"folders": settings}
         return {"steps": self.step_count, **made, "digest": digest.hexdigest()[:16]}
+
+    def summary(self) -> str:
+        recipe, episodes = self.recipe, len(self.rows) - self.step_count
+        kind = "continuous" if recipe.continuous else "discrete"
+        actions = "no" if recipe.actions == NO_ACTIONS else f"{len(recipe.actions)} {kind}"
+        counts = f"{self.step_count:,} steps in {episodes:,} episode{'s' * (episodes != 1)}"
+        return f"{self.name}: {counts}, frames of shape {recipe.frame_shape}, {actions} actions"
+
+    def held_out(self, starts: np.ndarray) -> HeldOut:
+        """What gives a copy of the episodes with these starts the same splits."""
+        if [part.held_out for part in self.parts] == ["tail"]:
+            return "tail"
+        splits = self.splits[self.episode_of(starts)]
+        return {x: np.flatnonzero(splits == n).tolist() for n, x in enumerate(SPLITS) if n}
 
     def frames(self, numbers: np.ndarray) -> np.ndarray:
         """The frames with these numbers, (*numbers.shape, C, H, W)."""

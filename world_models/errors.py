@@ -1,5 +1,10 @@
 """The one error that users are meant to see."""
 
+import importlib
+from types import ModuleType
+
+from gymnasium.error import DependencyNotInstalled
+
 
 class InputError(ValueError):
     """A file, folder or argument cannot be used. The message names it and says why."""
@@ -8,6 +13,13 @@ class InputError(ValueError):
 def require_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(f"{name} must be from {low:,} to {high:,}, not {value:,}.")
+
+
+def optional_module(name: str, install: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except (ImportError, DependencyNotInstalled) as error:
+        raise InputError(f"This needs an optional package. Install it with: {install}") from error
 
 
 def require_seed(seed: int) -> None:

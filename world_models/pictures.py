@@ -36,10 +36,14 @@ def _bars(vectors: np.ndarray) -> np.ndarray:
     return np.where(lit[..., None], ACCENT, BACKGROUND).astype(np.uint8)
 
 
-def fitting_size(height: int, width: int) -> tuple[int, int]:
-    """In the same proportions, with at most about as many pixels as a laptop can learn."""
-    scale = min(1.0, (USUAL_PIXELS / (height * width)) ** 0.5)
-    return max(round(scale * height), 1), max(round(scale * width), 1)
+def frame_shape_for(
+    picture: np.ndarray, size: tuple[int, int] | None = None, grey: bool = False
+) -> tuple[int, ...]:
+    """Without a size, a large picture shrinks to what a laptop can learn, in its proportions."""
+    height, width = picture.shape[:2]
+    scale = 1 if height * width <= 2 * USUAL_PIXELS else (USUAL_PIXELS / (height * width)) ** 0.5
+    size = size or (max(round(scale * height), 1), max(round(scale * width), 1))
+    return 1 if grey or picture.ndim == 2 else 3, *size
 
 
 def to_frame(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

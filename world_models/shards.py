@@ -2,9 +2,10 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,10 @@ CONTENTS = "frames", "steps"
 
 # Which episodes are held out: every so many, the end of the recording, or lists of their numbers.
 HeldOut = Literal["periodic", "tail"] | dict[str, list[int]]
+
+
+# A frame, with the action, reward and end that led to it, or with None if it starts an episode.
+Row = tuple[np.ndarray, tuple[Any, float, bool] | None]
 
 
 def step_type(recipe: Recipe) -> np.dtype:
@@ -120,6 +125,12 @@ class EpisodeWriter:
         self._shards, self._count = [*self._shards, shard], 0
         self._write_config()
 
+    def discard(self) -> None:
+        (self.folder / storage.CONFIG).unlink()
+        for content, number in product(CONTENTS, range(len(self._shards))):
+            _shard_path(self.folder, content, number).unlink()
+        self._shards, self._count = [], 0
+
     def _append(self, frame: np.ndarray, row: tuple[bool, Any, float, bool]) -> None:
         if frame.dtype.kind == "f" and not np.isfinite(frame).all():
             raise InputError(f"The observation after step {self.steps:,} is not finite: {frame}.")
@@ -147,6 +158,26 @@ def write_episodes(
             yield writer
         finally:
             writer.flush()
+
+
+def write_rows(
+    folder: Path, recipe: Recipe, settings: dict[str, Any], held_out: HeldOut, rows: Iterable[Row]
+) -> None:
+    """Write a whole data set, or the rest of it. If the rows turn out bad, nothing of it stays."""
+    with write_episodes(folder, recipe, settings, held_out) as writer:
+        remaining = islice(rows, writer.frames, None)
+        while True:
+            try:
+                frame, step = next(remaining)
+            except StopIteration:
+                return
+            except InputError:
+                writer.discard()  # it would pass for whole, and block the mended input
+                raise
+            if step is None:
+                writer.begin(frame)
+            else:
+                writer.add(step[0], frame, *step[1:])
 
 
 def _checksum(array: np.ndarray) -> int:

@@ -72,6 +72,11 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         temporary.write_text(json.dumps(content, indent=2) + "\n")
 
 
+def read_json(path: Path) -> Any:
+    require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_CONFIG)
+    return json.loads(path.read_bytes())
+
+
 def write_config(folder: Path, kind: str, content: dict[str, Any]) -> None:
     write_json(folder / CONFIG, {"kind": kind, "format": FORMAT_VERSIONS[kind], **content})
 
@@ -80,10 +85,9 @@ def read_config(folder: Path, kind: str) -> dict[str, Any]:
     path = folder / CONFIG
     if not folder.is_dir():
         raise InputError(f"There is no {kind} folder at {folder}.")
-    _require_self_contained(folder)
+    require_self_contained(folder)
     with reading(path):
-        require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_CONFIG)
-        config = json.loads(path.read_bytes())
+        config = read_json(path)
         if config["kind"] != kind:
             raise InputError(f"{folder} holds {config['kind']} files, not {kind} files.")
         if config["format"] > FORMAT_VERSIONS[kind]:
@@ -184,7 +188,7 @@ def _finite(tensors: dict[str, torch.Tensor]) -> bool:
     return all(tensor.isfinite().all() for tensor in tensors.values())
 
 
-def _require_self_contained(folder: Path) -> None:
+def require_self_contained(folder: Path) -> None:
     """A folder from a stranger must not make us read or write anywhere else."""
     for path in folder.iterdir():
         if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):

@@ -55,6 +55,10 @@ class Team:
 
 @contextmanager
 def join_team(device: torch.device) -> Iterator[Team]:
+    """A process group that the caller has set up is used, and left as it is."""
+    if dist.is_initialized():
+        yield Team(device, dist.get_rank(), dist.get_world_size())
+        return
     if not dist.is_torchelastic_launched():
         yield Team(device)
         return

@@ -18,8 +18,6 @@ from eendream.episodes import Episodes
 from eendream.errors import InputError, require_seed
 from eendream.models import build_model, save_weights
 
-SECONDS_BETWEEN_SAVES = 20
-
 
 @dataclass(frozen=True)
 class CranePreset:
@@ -67,16 +65,14 @@ def train_crane(
             raise InputError(f"{out} already holds this finished run. Choose another folder.")
         storage.write_config(out, "model", config | {"settings": settings})
         with budget.spending("train"):
-            saved_at = budget.seconds_done
             while budget.running:
                 error = learner.learn(budget.steps_done, budget.fraction)
                 if not math.isfinite(error):
                     raise InputError(f"Training diverged at step {budget.steps_done}.")
                 budget.show(error=error)
                 budget.advance()
-                if not budget.running or budget.seconds_done > saved_at + SECONDS_BETWEEN_SAVES:
+                if budget.save_due():
                     checkpoint.save(out, learner, learner.optimizer, budget)
-                    saved_at = budget.seconds_done
         states = learner.states.detach()
         model.path = states[torch.from_numpy(walk.shown)]
         fit_transition(model.transition, states, walk.moves)

@@ -3,12 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
+import torch
+
 from eendream.een.conv import ConvConfig
+from eendream.een.grid import Grid
+from eendream.een.sketch import TOLERANCE
 from eendream.een.tiled import TiledConfig
 from eendream.een.vector import VectorConfig
+from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range
 from eendream.recipe import NO_ACTIONS, Recipe
 
+BATCH_VALUES, SMALLEST_BATCH = 200_000, 16  # values in the moving tiles of one batch
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
 
 
@@ -62,6 +69,27 @@ PRESETS = {
     "paper-poke": _paper(latent_size=8, predicted=1, loss="l1"),
     "paper-driving": _paper(latent_size=32),
 }
+
+
+def preset_for(
+    data: Episodes, name: str | None = None, batch: int | None = None, **model_changes: Any
+) -> Preset:
+    """`find_preset`, with a smaller batch where much moves and so makes a frame dear."""
+    preset = find_preset(name, data.recipe, batch, **model_changes)
+    if batch is not None or not isinstance(preset.model, TiledConfig):
+        return preset
+    grid, positions = (
+        Grid(data.recipe.frame_shape, preset.model.tile),
+        spread(data.positions("train"), 64),
+    )
+    changes = np.abs(data.frames(positions + 1).astype(np.int16) - data.frames(positions))
+    moving = (
+        grid.values
+        * int((grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum())
+        / len(changes)
+    )
+    fitting = 8 * round(BATCH_VALUES / max(moving, 1) / 8)
+    return replace(preset, batch=min(max(fitting, SMALLEST_BATCH), preset.batch))
 
 
 def find_preset(

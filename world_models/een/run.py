@@ -28,7 +28,6 @@ from eendream.team import Team
 
 WARM_UP_STEPS = 30
 STEPS_BETWEEN_LOGS = 20
-SECONDS_BETWEEN_SAVES = 60
 SELF_FEEDING_STEPS = 400  # the earliest step at which it begins
 MEASUREMENTS = 20  # of the validation loss, in one budget
 CONTEST = 0.75  # from this share of the budget on, new weights must beat the stored ones
@@ -101,7 +100,7 @@ class Run:
 
     def train(self) -> None:
         budget, team, stopped = self.budget, self.team, 0.0
-        self.saved_at, self.curves = budget.seconds_done, Curves(self.out)
+        self.curves = Curves(self.out)
         with budget.spending("train", shown=team.leads):
             if team.leads and budget.steps_done == 0:
                 self._save_checkpoint()  # weights without one would count as a stranger's
@@ -113,6 +112,8 @@ class Run:
                 budget.seconds_done, stopped = team.largest(budget.seconds_done, budget.interrupted)
                 if team.leads:
                     self._keep(lesson, before, bool(stopped))
+            # This also holds everyone until the leader has saved.
+            budget.interrupted = bool(team.largest(budget.interrupted)[0])
 
     def _learn(self) -> Lesson:
         model, preset, team = self.model, self.preset, self.team
@@ -151,12 +152,12 @@ class Run:
         if budget.steps_done % STEPS_BETWEEN_LOGS == 1:
             losses = {name: loss.item() for name, loss in lesson.losses.items()}
             budget.show(stage=1 + self.progress.conditional, loss=sum(losses.values()))
-            self.curves.add("train", losses | lesson.counts, budget.steps_done)
+            self.curves.add(budget.steps_done, "train/", **losses, **lesson.counts)
         if due(self.measurements):
             self._measure()
         if due(self.validations) or (stopped and not (self.out / storage.WEIGHTS).exists()):
             self._validate_and_store()
-        elif stopped or budget.seconds_done > self.saved_at + SECONDS_BETWEEN_SAVES:
+        elif stopped or budget.save_due():
             self._save_checkpoint()
 
     def _measure(self) -> None:
@@ -165,7 +166,7 @@ class Run:
             losses = validation_losses(self.model.eval(), self.data, samples, progress.conditional)
         self.model.train()
         progress.losses.append(losses | {"seconds": progress.seconds})
-        self.curves.add("validation", losses, self.budget.steps_done)
+        self.curves.add(self.budget.steps_done, "validation/", **losses)
 
     def _validate_and_store(self) -> None:
         model, budget, progress = self.model.eval(), self.budget, self.progress
@@ -179,14 +180,13 @@ class Run:
             {} if isinstance(model, ConvModel) else dream_faults(model, self.data, self.samples)
         )
         model.train()
-        self.curves.add("faults", faults, budget.steps_done)
+        self.curves.add(budget.steps_done, "faults/", **faults)
         score, contest = sum(faults.values()), budget.fraction >= CONTEST
         if not contest or progress.best is None or score <= progress.best:
             progress.best = score if contest else None
-            notes = {"steps": budget.steps_done, "seconds": round(budget.seconds_done)}
-            save_weights(model, self.out, notes | {"faults": faults, "losses": progress.losses})
+            notes = {**budget.used(), "faults": faults, "losses": progress.losses}
+            save_weights(model, self.out, notes)
         self._save_checkpoint()  # last, so that a run that it calls finished has its weights
 
     def _save_checkpoint(self) -> None:
         checkpoint.save(self.out, self.saved, self.optimizer, self.budget, asdict(self.progress))
-        self.saved_at = self.budget.seconds_done

@@ -1,0 +1,1 @@
+"""Turning videos, images, arrays and Minari data sets into episodes."""
