@@ -33,10 +33,10 @@ class Source:
         return self.recipe
 
 
-def _atari(game: str, actions: tuple[str, ...]) -> Source:
+def _atari(game: str, actions: tuple[str, ...], discount: float = Source.discount) -> Source:
     recipe = Recipe(f"ALE/{game}-v5", ATARI, (1, 84, 84), context=4, actions=actions)
     name = game.lower()
-    return Source(f"EENReal-{game}-v0", recipe, f"{name}-a2c", steps=100_000, model=name)
+    return Source(f"EENReal-{game}-v0", recipe, f"{name}-a2c", 100_000, name, discount=discount)
 
 
 def _continuous(
@@ -51,7 +51,7 @@ _CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN")
 
 SOURCES = {
     "breakout": _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT")),
-    "seaquest": _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK))),
+    "seaquest": _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK)), 0.99),
     "flappybird": Source(
         "EENReal-FlappyBird-v0",
         Recipe("FlappyBird", "frame skip 2", (3, 128, 72), 4, ("NOOP", "FLAP")),

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from toys import FORK, TINY_TILED
 
 from eendream.devices import seeded
+from eendream.een.base import Truth
 from eendream.een.fast.layers import Linear
 from eendream.een.fast.model import FastTiledEEN
 from eendream.een.tiled import TiledEEN
@@ -50,7 +51,7 @@ def test_on_random_weights_and_colour_frames(context, bounds):
         frames = torch.randint(256, (100, model.history, 3, 12, 20), dtype=torch.uint8)
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
-    model.prepare(frames[:, 0], frames[:, 1])
+    model.prepare(Truth(frames[:, 0], *[None] * 4))
     model.freeze()
     same, marked = agreement(model, model.start(frames, actions), actions[:, 0], "sampled")
     assert same > 0.95 and marked > 0.1

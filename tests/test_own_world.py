@@ -116,6 +116,17 @@ def test_a_vector_dream_has_chance_only_where_the_world_has(walk, tmp_path):
     assert np.abs(rewards - places[:, 0]).mean() < 0.2 and ends[high].all() and not ends[low].any()
 
 
+def test_a_dream_ends_far_from_its_data_where_an_end_is_a_loss(tmp_path, run):
+    run("collect", "CartPole-v1", "--steps", 2000, "--out", tmp_path / "data")
+    train_een(Episodes(tmp_path / "data"), tmp_path / "model", TINY_VECTOR, Budget(60, 300))
+    env = gym.make("EENDream-v0", model=tmp_path / "model")
+    for place, ends in (0, False), (2.4, True), (-2.4, True):
+        env.reset(options={"observations": np.float32([[place, 0, 0, 0]])})
+        observation, reward, ended, *_ = env.step(1)
+        assert (reward, ended) == (1, ends)
+        assert ends or observation == pytest.approx([0, 0.195, 0, -0.293], abs=0.01)
+
+
 def test_a_clone_takes_the_recorded_actions(tmp_path):
     recipe, rng = Recipe("sign", "none", (1,), 1, ("LOW", "HIGH")), np.random.default_rng(0)
     with write_episodes(tmp_path / "data", recipe, {}) as writer:

@@ -88,8 +88,8 @@ class EEN(nn.Module):
         """The losses of stage one, or with `conditional` of stage two."""
         raise NotImplementedError
 
-    def prepare(self, frames: Tensor, following: Tensor) -> None:
-        """Called before training, with a sample of frames (N, C, H, W) and the ones after them."""
+    def prepare(self, sample: Truth) -> None:
+        """Called before training, with a sample of its steps."""
 
     def begin_stage_two(self) -> None:
         """Called once, between the stages."""

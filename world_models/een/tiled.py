@@ -71,8 +71,8 @@ class TiledEEN(EEN):
         self.witness = nn.Linear(KEY_WIDTH + self.grid.values, KEY_WIDTH)
         self.outcome = OutcomeHead(KEY_WIDTH + SUMMARY_WIDTH, rewards)
 
-    def prepare(self, frames: Tensor, following: Tensor) -> None:
-        self.predictor.background[:] = self.grid.cut(frames).median(0).values
+    def prepare(self, sample: Truth) -> None:
+        self.predictor.background[:] = self.grid.cut(sample.last).median(0).values
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
         trail = torch.zeros_like(frames[:, 0])

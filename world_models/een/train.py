@@ -17,7 +17,7 @@ from eendream.een.run import Run
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_seed
 from eendream.models import build_model, load_model
-from eendream.replay import on_device
+from eendream.replay import real_truth
 from eendream.team import join_team
 
 SAMPLE_VALUES = 2**21  # in the frames that a new model gets to see first
@@ -47,10 +47,11 @@ def train_een(
         "settings": settings,
     }
     count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
-    sample = spread(positions, count)
     with join_team(pick_device(device)) as team:
         model = build_model(config, seed).to(team.device)
-        model.prepare(*(on_device(model, data.frames(sample + ahead)) for ahead in (0, 1)))
+        model.prepare(
+            real_truth(model, data, spread(data.positions("train", model.predicted), count))
+        )
         if start_from is not None:
             _inherit(model, start_from)
         run = Run(model, data, out, preset, budget, team, seed, grown=start_from is not None)

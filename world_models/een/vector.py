@@ -15,6 +15,8 @@ from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
 KEY_WIDTH, CANDIDATES = 16, 1024  # the prior picks among this many stored latents
+PATIENCE = 100  # steps of ordinary reward against which an end is weighed
+BEYOND = 0.1, 1.0  # how far past the data a made-up state lies, in widths of the data
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class VectorEEN(EEN):
     spread: Tensor
     stride: Tensor  # the size of a usual change
     limits: Tensor
+    known: Tensor  # the lowest and highest values in the data
+    worst_end: Tensor  # its reward
+    wary: Tensor  # whether that end is worse than going on
 
     def __init__(self, recipe: Recipe, config: VectorConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
@@ -48,6 +53,9 @@ class VectorEEN(EEN):
         self.latent_size, self.noise_size = config.latent_size, 1
         for name in ("usual", "spread", "stride"):
             self.register_buffer(name, torch.ones(size))
+        self.register_buffer("known", torch.zeros(2, size))
+        self.register_buffer("worst_end", torch.zeros(()))
+        self.register_buffer("wary", torch.tensor(False))
         space = recipe.observation_space()
         limits = torch.stack([torch.tensor(space.low), torch.tensor(space.high)])
         self.register_buffer("limits", limits.clamp(-1e30, 1e30), persistent=False)
@@ -61,7 +69,12 @@ class VectorEEN(EEN):
         self.witness = _network(2 * size + width, width, width)
         self.outcome = OutcomeHead(width, rewards)
 
-    def prepare(self, frames: Tensor, following: Tensor) -> None:
+    def prepare(self, sample: Truth) -> None:
+        frames, following, ends = sample.last, sample.frames[:, 0], sample.terminated
+        self.known[:] = torch.stack(torch.cat([frames, following]).aminmax(dim=0))
+        if ends.any() and not ends.all():
+            self.worst_end.copy_(sample.rewards[ends].min())
+            self.wary.copy_(self.worst_end < PATIENCE * sample.rewards[~ends].mean())
         self.usual[:] = frames.mean(0)
         for scale, values in (self.spread, frames - self.usual), (self.stride, following - frames):
             size = values.square().mean(0).sqrt()
@@ -92,6 +105,8 @@ class VectorEEN(EEN):
         errors = {"deterministic": residual}
         evidence = self._evidence(state, truth.actions, true)
         losses = {"outcome": self.outcome.loss(evidence, truth.rewards, truth.terminated)}
+        if self.wary:
+            losses["unknown"] = self._unknown_loss(state, truth)
         if conditional:
             z = self.phi(residual.detach())
             errors["conditional"] = residual.detach() - self._correction(features.detach(), z)
@@ -100,6 +115,20 @@ class VectorEEN(EEN):
         losses |= {name: pixel_loss(x, self.config.loss).mean(1) for name, x in errors.items()}
         means = {name: loss.mean() for name, loss in losses.items()}
         return Lesson(means, {}, true, losses["deterministic"].detach())
+
+    def _unknown_loss(self, state: State, truth: Truth) -> Tensor:
+        """Teach that a state far from all data is the worst end that the data has.
+
+        Else an agent would thrive out there, where the real world may well end.
+        """
+        true, (low, high) = truth.frames[:, 0], self.known
+        count, size = true.shape
+        gaps = torch.empty(count, 1).uniform_(*BEYOND).to(true) * (high - low).maximum(self.spread)
+        far = torch.where(torch.rand(count, 1).to(true) < 0.5, low - gaps, high + gaps)
+        shift = (far - true) * F.one_hot(torch.randint(size, (count,)), size).to(true)
+        moved = state | {"frames": state["frames"] + shift[:, None]}
+        evidence = self._evidence(moved, truth.actions, true + shift)
+        return self.outcome.loss(evidence, self.worst_end.expand(count), self.wary.expand(count))
 
     def _standard(self, vectors: Tensor) -> Tensor:
         return (vectors - self.usual) / self.spread
