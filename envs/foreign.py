@@ -54,8 +54,8 @@ class ForeignEnv(Twin):
         return self._frame_of(observation), info
 
     def advance(self, action: np.ndarray) -> Step:
-        observation, *outcome = self.game.step(spaces.native_action(action, self.game.action_space))
-        return self._frame_of(observation), *outcome
+        step: Any = self.game.step(spaces.native_action(action, self.game.action_space))
+        return self._frame_of(step[0]), *step[1:]
 
     def close(self) -> None:
         super().close()

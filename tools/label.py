@@ -8,7 +8,8 @@ from pathlib import Path
 import tyro
 
 from eendream.episodes import Episodes
-from eendream.labels import label
+from eendream.errors import InputError
+from eendream.labels import label, label_moves
 from eendream.tools.cli import run
 
 
@@ -24,18 +25,28 @@ class Label:
     """Episodes with true actions. By default the data itself, to measure the method."""
     labelled: int = 500
     """How many of their steps to learn from."""
+    moves: int | None = None
+    """Use no examples: take this many clusters of z as the actions."""
     device: str = "auto"
 
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.cli(Label, args=arguments, prog="eendream label")
-    data, examples = Episodes(options.data), Episodes(options.examples or options.data)
-    figures = label(options.model, data, examples, options.labelled, options.out, options.device)
-    if "r2" in figures:
-        print(f"R squared on held-out actions: {figures['r2']:.3f}")
+    data = Episodes(options.data)
+    if options.moves is None:
+        examples = Episodes(options.examples) if options.examples else data
+        figures = label(
+            options.model, data, examples, options.labelled, options.out, options.device
+        )
+        if "r2" in figures:
+            print(f"R squared on held-out actions: {figures['r2']:.3f}")
+        else:
+            right, commonest = figures.values()
+            print(f"Held-out actions: {right:.1%} right; the commonest alone gets {commonest:.1%}")
+    elif options.examples is None:
+        label_moves(options.model, data, options.moves, options.out, options.device)
     else:
-        right, commonest = figures.values()
-        print(f"Held-out actions: {right:.1%} right; the commonest one alone gets {commonest:.1%}")
+        raise InputError("Give --examples or --moves, not both.")
     print(Episodes(options.out).summary())
 
 

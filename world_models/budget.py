@@ -24,6 +24,7 @@ class Budget:
     seconds_done: float = 0.0
     steps_done: int = 0
     interrupted: bool = False
+    _saved_at: float = 0.0
 
     def __post_init__(self) -> None:
         require_range("minutes", self.minutes, 0.001, MOST_MINUTES)
@@ -66,7 +67,7 @@ class Budget:
     def spending(self, title: str, shown: bool = True) -> Iterator[None]:
         """Show progress. Ctrl-C lets the body finish its step and save, and is raised after it."""
         self._start = time.monotonic() - self.seconds_done
-        self._saved_at: float = self.seconds_done
+        self._saved_at = self.seconds_done
         self._bar = tqdm(
             desc=title,
             disable=not shown,

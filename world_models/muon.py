@@ -23,7 +23,8 @@ class Muon(torch.optim.Optimizer):
             if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= SMALLEST_MATRIX
         }
         rest = [parameter for parameter in model.parameters() if parameter not in matrices]
-        super().__init__([{"params": list(matrices)}, {"params": rest}], {"lr": rate})
+        groups: list[dict[str, Any]] = [{"params": list(matrices)}, {"params": rest}]
+        super().__init__(groups, {"lr": rate})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

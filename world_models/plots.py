@@ -34,9 +34,11 @@ def plot_points(path: Path, points: np.ndarray, names: np.ndarray) -> None:
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
     kinds, numbers = np.unique(names, return_inverse=True)
-    dots = axes.scatter(*points.T, s=6, c=numbers, cmap="tab10", vmin=0, vmax=max(len(kinds), 10))
-    labels = [kind.replace("$", r"\$") for kind in kinds]  # matplotlib would read it as a formula
-    figure.legend(dots.legend_elements(num=None)[0], labels, loc="outside right upper")
+    colours = colormaps["tab10" if len(kinds) <= 10 else "tab20"](np.arange(len(kinds)) % 20)
+    axes.scatter(points[:, 0], points[:, 1], s=6, c=colours[numbers])
+    for kind, colour in zip(kinds, colours, strict=True):
+        axes.scatter([], [], color=colour, label=kind.replace("$", r"\$"))  # $ starts a formula
+    figure.legend(loc="outside right upper")
     axes.set(xlabel="z0", ylabel="z1")
     _write(figure, path)
 

@@ -34,7 +34,7 @@ class Lesson:
     losses: dict[str, Tensor]  # their sum is minimised
     counts: dict[str, float]  # other figures to log
     frame: Tensor  # the model's own next frame, uint8 (B, C, H, W)
-    difficulty: Tensor  # the deterministic loss of each sample, (B,)
+    difficulty: Tensor  # losses of each sample that count alike, whatever their size: (B, kinds)
 
 
 def pixel_loss(error: Tensor, loss: Loss) -> Tensor:

@@ -5,15 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eendream.een.base import Lesson, Truth
-from eendream.een.conv import ConvConfig, ConvEEN, ConvModel, cells, halvings, stacked
+from eendream.een.conv import ConvConfig, ConvEEN, ConvModel, cells, halvings, normal_like, stacked
 from eendream.protocol import State
 from eendream.recipe import Recipe
 
 INNER_STEPS, INNER_RATE = 5, 5.0  # K and alpha of the paper's Algorithm 1
-
-
-def _normal_like(z: Tensor) -> Tensor:
-    return torch.randn(z.shape).to(z)  # from the CPU's generator, which the trainer seeds
 
 
 class Deterministic(ConvModel):
@@ -41,13 +37,13 @@ class GAN(ConvModel):
         )
 
     def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
-        return _normal_like(self.zeros(actions))
+        return normal_like(self.zeros(actions))
 
     def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
         def belief(future: Tensor) -> Tensor:
             return self.discriminator(stacked(torch.cat([state["frames"] / 255, future], 1)))[:, 0]
 
-        pixels, features = self.f(state, truth.actions, _normal_like(self.zeros(truth.actions)))
+        pixels, features = self.f(state, truth.actions, normal_like(self.zeros(truth.actions)))
         # One optimiser steps both players, so each loss must reach only its own player's weights.
         self.discriminator.requires_grad_(False)
         losses = {"generator": F.softplus(-belief(pixels))}
@@ -71,7 +67,7 @@ class Alternating(ConvModel):
 
     @torch.enable_grad()
     def _descend(self, state: State, code: Tensor, truth: Tensor) -> Tensor:
-        z = _normal_like(self.zeros(code))
+        z = normal_like(self.zeros(code))
         for _ in range(INNER_STEPS):
             pixels, _ = self.f.decode(state, code.detach(), z.requires_grad_())
             # On the logarithm, so that one rate suits losses of any size.

@@ -16,6 +16,7 @@ from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
+MOVE_NOISE = 0.4
 
 Method = Literal["een", "deterministic", "gan", "alternating"]
 
@@ -33,6 +34,7 @@ class ConvConfig:
     hidden: int = 1000  # units in each of phi's two linear layers
     actions: bool = False  # whether the model is told the actions
     joint: bool = False  # keep training z = 0, in place of the frozen copy
+    relative: bool = False  # make z tell how things move, and not where to
 
     def __post_init__(self) -> None:
         limits = {"predicted": 16, "latent_size": 1024, "features": 1024, "hidden": 8192}
@@ -52,6 +54,10 @@ def halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Seque
 def stacked(frames: Tensor) -> Tensor:
     """Frames (B, T, C, H, W) as one image, laid out as convolutions like it."""
     return frames.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+
+
+def normal_like(z: Tensor) -> Tensor:
+    return torch.randn(z.shape).to(z)  # from the CPU's generator, which the trainer seeds
 
 
 def cells(recipe: Recipe) -> int:
@@ -139,7 +145,7 @@ class ConvModel(EEN):
         """Adds the loss of reward and end to `losses`, of which the first tells the difficulty."""
         outcome = OUTCOME_WEIGHT * self.outcome.loss(features, truth.rewards, truth.terminated)
         means = {name: loss.mean() for name, loss in (losses | {"outcome": outcome}).items()}
-        difficulty = next(iter(losses.values())).detach()
+        difficulty = next(iter(losses.values())).detach()[:, None]
         return Lesson(means, {}, _rounded(pixels[:, 0].detach()), difficulty)
 
     def zeros(self, actions: Tensor) -> Tensor:
@@ -150,10 +156,16 @@ class ConvEEN(ConvModel):
     def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe, config, rewards)
         self.frozen = None if config.joint else copy.deepcopy(self.f).requires_grad_(False)
+        channels = (config.predicted + config.relative) * recipe.frame_shape[0]
+        if config.relative:  # it also sees the last frame, and forgets where it saw what
+            eyes, places = halvings(channels, config.features, (7, 5)), 1
+            eyes.append(nn.AdaptiveMaxPool2d(1))
+        else:
+            eyes, places = halvings(channels, config.features, (7, 5, 5, 5)), cells(recipe)
         self.phi = nn.Sequential(
-            halvings(config.predicted * recipe.frame_shape[0], config.features, (7, 5, 5, 5)),
+            eyes,
             nn.Flatten(),
-            nn.Linear(config.features * cells(recipe), config.hidden),
+            nn.Linear(config.features * places, config.hidden),
             nn.BatchNorm1d(config.hidden),
             nn.ReLU(),
             nn.Linear(config.hidden, config.hidden),
@@ -174,7 +186,7 @@ class ConvEEN(ConvModel):
             self.frozen.load_state_dict(self.f.state_dict())
 
     def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
-        return self._encode(truth, self._deterministic(state, actions))
+        return self._encode(state, truth, self._deterministic(state, actions))
 
     def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         pixels, features = self.f(state, actions, z)
@@ -186,7 +198,10 @@ class ConvEEN(ConvModel):
     def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
         if conditional:
             first = self._deterministic(state, truth.actions)
-            pixels, features = self.f(state, truth.actions, self._encode(truth.frames, first))
+            z = self._encode(state, truth.frames, first)
+            if self.config.relative and self.training:  # so z can hold only a few distinct moves
+                z = z + MOVE_NOISE * normal_like(z)
+            pixels, features = self.f(state, truth.actions, z)
             predictions = {"deterministic": first, "conditional": pixels}
         else:
             pixels, features = self.f(state, truth.actions, self.zeros(truth.actions))
@@ -197,8 +212,11 @@ class ConvEEN(ConvModel):
     def _deterministic(self, state: State, actions: Tensor) -> Tensor:
         return (self.frozen or self.f)(state, actions, self.zeros(actions))[0]
 
-    def _encode(self, truth: Tensor, prediction: Tensor) -> Tensor:
-        return self.phi(stacked(truth / 255 - prediction.detach()))
+    def _encode(self, state: State, truth: Tensor, prediction: Tensor) -> Tensor:
+        seen = truth / 255 - prediction.detach()
+        if self.config.relative:
+            seen = torch.cat([seen, state["frames"][:, -1:] / 255], dim=1)
+        return self.phi(stacked(seen))
 
 
 def _rounded(pixels: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ PRESETS = {
         VectorConfig(), "muon", 5e-3, 256, stage_one=0.3, stream_length=1, decay=0.9, minutes=2
     ),
     "moves": Preset(
-        ConvConfig(predicted=1, latent_size=4, features=32, hidden=128),
+        ConvConfig(predicted=1, latent_size=4, features=32, hidden=128, relative=True),
         "adam",
         rate=2e-3,
         batch=32,

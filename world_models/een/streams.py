@@ -64,7 +64,7 @@ class Streams(nn.Module):
     ) -> None:
         """Step on. The share `self_fed` of roaming streams takes its `own` frame for the real."""
         losses = losses.cpu()
-        self.difficulty[self.positions] = (losses / losses.mean().clamp(min=1e-12)).half()
+        self.difficulty[self.positions] = (losses / losses.mean(0).clamp(min=1e-12)).mean(1).half()
         count = int(self_fed * self.roaming)
         frames = torch.cat([own[:count], truth.frames[count:, 0]])
         for name, value in model.advance(self._state(), truth.actions, frames).items():

@@ -141,7 +141,8 @@ class TiledEEN(EEN):
             "outcome": outcome.mean(),
         }
         counts = {"marks": marked / len(tiles), "tiles": len(forecast.sketch.tiles) / len(tiles)}
-        return Lesson(losses, counts, self.grid.join(tiles), (pictures[0] + outcome).detach())
+        difficulty = torch.stack([pictures[0], outcome], dim=1).detach()
+        return Lesson(losses, counts, self.grid.join(tiles), difficulty)
 
     def _revisions(
         self, forecast: Forecast, state: State, latent: Latent

@@ -114,7 +114,7 @@ class VectorEEN(EEN):
             losses["prior"] = -self._fit(features.detach(), z.detach()).log_softmax(1).diagonal()
         losses |= {name: pixel_loss(x, self.config.loss).mean(1) for name, x in errors.items()}
         means = {name: loss.mean() for name, loss in losses.items()}
-        return Lesson(means, {}, true, losses["deterministic"].detach())
+        return Lesson(means, {}, true, losses["deterministic"].detach()[:, None])
 
     def _unknown_loss(self, state: State, truth: Truth) -> Tensor:
         """Teach that a state far from all data is the worst end that the data has.

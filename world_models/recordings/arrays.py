@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def read_arrays(path: Path, steps: Steps | None) -> Recording:
     return Recording(path, length, frames, steps)
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _load(path: Path) -> dict[str, Any]:
     with storage.reading(path), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
         require_range("Its unpacked size in bytes", size, 0, LARGEST_ARRAY)

@@ -71,7 +71,12 @@ def _search(
         table = actions or entries.get("actions.csv") or entries.get("actions.npy")
         recording = read_images(images, _read_steps(table) or Steps(folder))
         recording.split, parts = split, recording.steps.actions
-        if split and table and table.suffix == ".npy" and np.shape(parts)[1] == POKE_PARTS:
+        if (
+            split
+            and "actions.npy" in entries
+            and parts is not None
+            and parts.shape[1] == POKE_PARTS
+        ):
             found.size, found.context = POKE_SIZE, 1
         found.recordings.append(recording)
         used = {*images, table}

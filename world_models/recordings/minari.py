@@ -55,7 +55,7 @@ def read_minari(folder: Path) -> Collection:
         space, key = store.observation_space, None
         if isinstance(space, Dict):
             key = next((key for key in OBSERVATION_KEYS if key in space.spaces), None)
-        space = space if key is None else space[key]  # type: ignore[index]
+        space = space if key is None else space[key]
         if not isinstance(space, Box):
             raise InputError(f"Observations must be pictures or vectors, not {space}.")
         ours = metadata.get("eendream")
@@ -89,7 +89,7 @@ def export_minari(data: Episodes, dataset_id: str) -> Path:
         raise InputError(f"'{dataset_id}' is no Minari id such as mine/breakout-v0.") from error
     out, recipe = _home() / dataset_id, data.recipe
     storage.require_new(out)
-    starts = np.flatnonzero(data.rows["first"])
+    starts = np.flatnonzero(data.rows["first"]).tolist()
     spans = [x for x in zip(starts, [*starts[1:], len(data.rows)], strict=True) if x[1] > x[0] + 1]
     ours = {"recipe": asdict(recipe), "held_out": data.held_out(np.array(spans)[:, 0])}
     space = replace(recipe, context=1, channels_last=not recipe.vector).observation_space()
@@ -127,8 +127,8 @@ def _buffers(data: Episodes, spans: list[tuple[int, int]]) -> Iterator[Any]:
             rows = data.rows[steps]
             yield EpisodeBuffer(
                 number,
-                observations=frames if data.recipe.vector else np.moveaxis(frames, 1, -1),  # type: ignore[arg-type]
-                actions=data.actions(steps),  # type: ignore[arg-type]
+                observations=frames if data.recipe.vector else np.moveaxis(frames, 1, -1),
+                actions=data.actions(steps),
                 rewards=rows["reward"],
                 terminations=rows["terminated"],
                 truncations=(steps == stop - 1) & ~rows["terminated"],
