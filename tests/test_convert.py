@@ -121,6 +121,7 @@ def with_table(folder, text, **framing):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t"),
+        lambda text: "sep=,\n" + text.replace("\n", ",\n").replace("reward,", "reward,notes"),
         lambda text: text.replace(",", " , ").replace("\n", "\n\n,,\n"),
         lambda text: "# a note\n" + text.replace("action", '"action"').replace(",2,", ',"2.0",'),
     ],

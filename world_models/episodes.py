@@ -80,9 +80,10 @@ class Episodes:
     def summary(self) -> str:
         recipe, episodes = self.recipe, len(self.rows) - self.step_count
         kind = "continuous" if recipe.continuous else "discrete"
-        actions = "no" if recipe.actions == NO_ACTIONS else f"{len(recipe.actions)} {kind}"
+        named = f"{kind} actions {', '.join(recipe.actions)}"
+        actions = "no actions" if recipe.actions == NO_ACTIONS else named
         counts = f"{self.step_count:,} steps in {episodes:,} episode{'s' * (episodes != 1)}"
-        return f"{self.name}: {counts}, frames of shape {recipe.frame_shape}, {actions} actions"
+        return f"{self.name}: {counts}, frames of shape {recipe.frame_shape}, {actions}"
 
     def held_out(self, starts: np.ndarray) -> HeldOut:
         """What gives a copy of the episodes with these starts the same splits."""

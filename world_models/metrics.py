@@ -81,7 +81,7 @@ def best_of_k(
 def rollout_errors(
     model: WorldModel,
     data: Episodes,
-    split: Split,
+    split: Split | None,
     samples: int,
     horizon: int,
     mode: str,

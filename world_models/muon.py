@@ -23,12 +23,13 @@ class Muon(torch.optim.Optimizer):
             if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= SMALLEST_MATRIX
         }
         rest = [parameter for parameter in model.parameters() if parameter not in matrices]
-        groups: list[dict[str, Any]] = [{"params": list(matrices)}, {"params": rest}]
+        groups = [{"params": list(matrices), "matrix": True}, {"params": rest, "matrix": False}]
         super().__init__(groups, {"lr": rate})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for group, update in zip(self.param_groups, (self._muon, self._adam), strict=True):
+        for group in self.param_groups:
+            update = self._muon if group["matrix"] else self._adam
             update([x for x in group["params"] if x.grad is not None], group["lr"])
 
     def _muon(self, matrices: list[Any], rate: float) -> None:

@@ -33,7 +33,8 @@ def naming(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        cause = os.strerror(error.errno) if error.errno else f"{error}. Is the disk full?"
+        raise InputError(f"Cannot write {path}: {cause}") from error
 
 
 @contextmanager

@@ -52,6 +52,11 @@ class Team:
     def largest(self, *values: float) -> list[float]:
         return self.gather(torch.tensor([values], dtype=torch.float64)).amax(0).tolist()
 
+    def mean(self, *values: float) -> list[float]:
+        if not values:
+            return []
+        return self.gather(torch.tensor([values], dtype=torch.float64)).mean(0).tolist()
+
 
 @contextmanager
 def join_team(device: torch.device) -> Iterator[Team]:

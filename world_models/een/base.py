@@ -91,6 +91,9 @@ class EEN(nn.Module):
     def prepare(self, sample: Truth) -> None:
         """Called before training, with a sample of its steps."""
 
+    def adapt(self, counts: dict[str, float]) -> None:
+        """Called after each step of training, with its lesson's counts."""
+
     def begin_stage_two(self) -> None:
         """Called once, between the stages."""
 

@@ -15,7 +15,7 @@ from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range
 from eendream.recipe import NO_ACTIONS, Recipe
 
-BATCH_VALUES, SMALLEST_BATCH = 200_000, 16  # values in the moving tiles of one batch
+BATCH_VALUES, SMALLEST_BATCH = 400_000, 32  # values in the moving tiles of one batch
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
 
 
@@ -89,7 +89,8 @@ def preset_for(
         / len(changes)
     )
     fitting = 8 * round(BATCH_VALUES / max(moving, 1) / 8)
-    return replace(preset, batch=min(max(fitting, SMALLEST_BATCH), preset.batch))
+    batch = min(max(fitting, SMALLEST_BATCH), preset.batch)
+    return replace(preset, batch=batch, rate=preset.rate * (batch / preset.batch) ** 0.5)
 
 
 def find_preset(

@@ -136,6 +136,7 @@ class Run:
         self.optimizer.step()
 
         lesson = self.teaching.lesson
+        model.adapt(dict(zip(lesson.counts, team.mean(*lesson.counts.values()), strict=True)))
         frames, difficulty = team.gather(lesson.frame), team.gather(lesson.difficulty)
         # A young model's frames are too poor to learn from, so self-feeding fades in.
         ripeness = min(fraction / preset.stage_one - 1.5, step / SELF_FEEDING_STEPS - 1)

@@ -88,7 +88,7 @@ class Sketch:
         ).sum(1)
         return self._by_frame(losses).sum(1)
 
-    def encode(self, truth: Tensor, threshold: int) -> Tensor:
+    def encode(self, truth: Tensor, threshold: Tensor) -> Tensor:
         """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
         paint, level, _ = self.maps[:, :DARKER].detach().unbind(1)
         mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), paint.sigmoid())

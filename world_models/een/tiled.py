@@ -32,6 +32,8 @@ from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
 
+USUAL_MARKS = 1.25  # a frame, at most
+
 
 @dataclass(frozen=True)
 class TiledConfig:
@@ -44,7 +46,7 @@ class TiledConfig:
     depth: int = 3
     marks: int = 4  # the most in one z
     radius: int = 10  # of the patch that a mark redraws
-    threshold: int = 48  # in grey levels; a smaller error gets no mark
+    threshold: int = 48  # in grey levels; a smaller error never gets a mark
     gate_odds: float = 0.02  # a tile with lower odds of changing is copied
 
     def __post_init__(self) -> None:
@@ -57,12 +59,15 @@ class TiledConfig:
 class TiledEEN(EEN):
     """Besides frames and actions, its state has a trail: how lately each pixel changed."""
 
+    leeway: Tensor  # grey levels on top of the threshold
+
     def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
         self.config, self.doubt = config, DOUBT
         self.gate_level = math.log(config.gate_odds)
         self.history, self.predicted = max(recipe.context, 256 // TRAIL_FADE + 1), 1
         self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
+        self.register_buffer("leeway", torch.zeros(()))
         self.grid = Grid(recipe.frame_shape, config.tile)
         self.predictor = Predictor(
             recipe, self.grid, config.embedding, config.reach, config.width, config.depth
@@ -73,6 +78,10 @@ class TiledEEN(EEN):
 
     def prepare(self, sample: Truth) -> None:
         self.predictor.background[:] = self.grid.cut(sample.last).median(0).values
+
+    def adapt(self, counts: dict[str, float]) -> None:
+        """Where small errors are everywhere, keep the marks for the few that stand out."""
+        self.leeway = (self.leeway + counts["marks"] - USUAL_MARKS).clamp(min=0)
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
         trail = torch.zeros_like(frames[:, 0])
@@ -162,7 +171,9 @@ class TiledEEN(EEN):
                     marks = sketch.sample(noise.view(len(noise), -1, 3)[:, number], self.doubt)
                 case _:
                     assert true_tiles is not None
-                    marks = sketch.encode(sketch.pick(true_tiles), self.config.threshold)
+                    marks = sketch.encode(
+                        sketch.pick(true_tiles), self.config.threshold + self.leeway
+                    )
             yield sketch, marks
             if not marks.any():
                 return

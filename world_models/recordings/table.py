@@ -52,7 +52,7 @@ def _columns(path: Path) -> dict[str, Column]:
         text = path.read_text("utf-8-sig", errors="replace").lower()
         if "\0" in text:
             raise InputError("This is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-        lines = ["" if line.startswith("#") else line for line in text.split("\n")]
+        lines = ["" if line.startswith(("#", "sep=")) else line for line in text.split("\n")]
         first = next((line.strip() for line in lines if line.strip()), "")
         separator = next((x for x in "\t;|" if x in first), ",")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -70,7 +70,12 @@ def _columns(path: Path) -> dict[str, Column]:
         names, rest = [f"part{number}" for number in range(len(names))], rows
     if len(set(filter(None, names))) < len(list(filter(None, names))):
         raise InputError(f"{path}, line {first_line}: two columns have the same name.")
-    return {name: [(line, cells[at]) for line, cells in rest] for at, name in enumerate(names)}
+    columns = {name: [(line, cells[at]) for line, cells in rest] for at, name in enumerate(names)}
+    return {
+        name: cells
+        for name, cells in columns.items()
+        if any(x for _, x in cells) or "action" in name
+    }
 
 
 def _is_header(path: Path, first: list[str], rest: list[list[str]]) -> bool:
@@ -81,7 +86,10 @@ def _is_header(path: Path, first: list[str], rest: list[list[str]]) -> bool:
         return True
     if first in rest:
         return False
-    raise InputError(f"{path}: is '{first[0]}' a header or an action? Head the column 'action'.")
+    raise InputError(
+        f"{path}: is '{first[0]}' a header or an action? Give the table one row of headers, "
+        "with 'action' over a column of names, and no title."
+    )
 
 
 def _filled(path: Path, line: int, cell: str) -> str:

@@ -1,0 +1,72 @@
+"""How long each shipped dream stays whole, and what its source's own player earns in it.
+
+python benchmarks/dreams.py [NAME ...]
+"""
+
+import sys
+
+import gymnasium as gym
+import numpy as np
+from scipy import ndimage
+
+from eendream.agents import scripted
+from eendream.agents.agent import load_agent
+from eendream.envs.sources import SOURCES
+
+EPISODES, STEPS, MOMENTS = 24, 200, (10, 30, 100, 200)
+
+
+def largest(mask):
+    return np.bincount(ndimage.label(mask)[0].ravel())[1:].max(initial=0)
+
+
+def has_submarine(frame):
+    return 12 <= largest(frame[0, 17:63] > 110) <= 60
+
+
+def has_bird_and_gaps(frame):
+    _, green, blue = frame[:, 15:75]
+    return scripted.bird_row(frame) is not None and (blue > green - 20).sum(0).min() >= 18
+
+
+def has_pusher_and_block(frame):
+    pusher, block = scripted.pusher_and_block(frame)
+    return 6 <= len(pusher) <= 25 and 90 <= len(block) <= 170
+
+
+def has_one_road(frame):
+    road = scripted.road_mask(frame)
+    return 0.12 < road.mean() < 0.55 and largest(road) > 0.8 * road.sum()
+
+
+WHOLE = {
+    "seaquest": has_submarine,
+    "flappybird": has_bird_and_gaps,
+    "pusht": has_pusher_and_block,
+    "carracing": has_one_road,
+}
+
+
+def play(name, env_id):
+    source, env, rng = SOURCES[name], gym.make(env_id), np.random.default_rng(0)
+    agent = load_agent(source.agent, source.recipe)
+    whole, rewards, ends = {moment: [] for moment in MOMENTS}, [], 0
+    for seed in range(EPISODES):
+        observation, _ = env.reset(seed=seed)
+        for step in range(1, STEPS + 1):
+            action = agent.act(observation[None], rng)[0]
+            observation, reward, ended, truncated, _ = env.step(action)
+            rewards.append(reward)
+            if step in whole:
+                whole[step].append(WHOLE[name](source.recipe.newest_frame(observation).astype(int)))
+            ends += ended
+            if ended or truncated:
+                break
+    shares = ", ".join(f"{at}: {sum(x)} of {len(x)}" for at, x in whole.items() if x)
+    rates = f"reward {100 * np.mean(rewards):.1f} and {100 * ends / len(rewards):.2f} ends"
+    print(f"{env_id}: {rates} in 100 steps. Whole at step {shares}")
+
+
+for name in sys.argv[1:] or WHOLE:
+    play(name, SOURCES[name].env_id)
+    play(name, SOURCES[name].env_id.replace("Real", "Dream"))

@@ -1,0 +1,74 @@
+"""The shipped dreams of Seaquest, Flappy Bird, PushT and CarRacing, against their simulators."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from eendream import metrics
+from eendream.agents import scripted
+from eendream.agents.collect import record
+from eendream.envs.sources import SOURCES
+from eendream.models import load_model
+
+
+def both(name, lead, actions, seed=0):
+    """The last frames of the twin and of the dream, which takes over after the `lead` actions."""
+    real, dream = gym.make(f"EENReal-{name}-v0"), gym.make(f"EENDream-{name}-v0")
+    seen = [real.reset(seed=seed)[0], *(real.step(action)[0] for action in lead)]
+    dream.reset(seed=0, options={"observations": seen, "actions": lead or None})
+    ends = [[env.step(action)[0] for action in actions][-1] for env in (real, dream)]
+    return [real.unwrapped.recipe.newest_frame(x).astype(int) for x in ends]
+
+
+@pytest.mark.parametrize("name", ["seaquest", "flappybird", "pusht", "carracing"])
+def test_it_beats_copying_at_1_and_10_steps(name, tmp_path):
+    data = record(SOURCES[name], tmp_path, 400, seed=77)
+    scores = metrics.rollout_errors(load_model(name), data, None, 24, 10, "sampled", 0)["psnr"]
+    assert all(scores["een"][at] > scores["copy_last"][at] + 1 for at in (0, 9))
+
+
+@pytest.mark.parametrize("action", [2, 3, 4, 5], ids=["up", "right", "left", "down"])
+def test_the_submarine_goes_where_the_real_one_does(action):
+    frames = both("Seaquest", [5] * 44, [action] * 4)
+    real, dream = (np.argwhere(frame[0, 22:62, 10:74] > 130).mean(0) for frame in frames)
+    assert np.abs(real - dream).max() < 2
+
+
+@pytest.mark.parametrize("actions", [[0, 0, 0, 0], [1, 0, 0, 0], [0, 0, 1, 1]])
+def test_the_bird_flies_as_the_real_one_does(actions):
+    real, dream = map(scripted.bird_row, both("FlappyBird", [0] * 6, actions))
+    assert dream == pytest.approx(real, abs=2)
+
+
+@pytest.mark.parametrize("action", [[1, 0], [-1, 0], [0, 0.6], [0.4, -1]])
+def test_the_pusher_moves_as_the_real_one_does(action):
+    real, dream = map(scripted.pusher_and_block, both("PushT", [], [action] * 2))
+    assert abs(real[0].mean() - dream[0].mean()) < 1.5 / 72
+
+
+def test_the_block_gives_way_to_the_pusher():
+    env = gym.make("EENReal-PushT-v0")
+    start, info = env.reset(seed=0)
+    way = (info["block"] - info["pusher"]) * (1, -1)
+    steps = round(np.linalg.norm(way) / 40)
+    frames = start.astype(int), *both("PushT", [], [way / np.linalg.norm(way)] * (steps + 1))
+    before, real, dream = (scripted.pusher_and_block(x)[1].mean() for x in frames)
+    assert abs(dream - real) < abs(before - real) / 2
+
+
+@pytest.mark.parametrize("steering", [-1, 1])
+def test_steering_swings_the_road_the_other_way(steering):
+    for frame in both("CarRacing", [[0, 0]] * 10, [[steering, 0]] * 4):
+        columns = np.nonzero(scripted.road_mask(frame)[20:45])[1]
+        assert steering * (35.5 - columns.mean()) > 5
+
+
+def test_the_car_moves_only_when_it_is_told_to():
+    start = gym.make("EENReal-CarRacing-v0").reset(seed=0)[0][-3:]
+    parked, driven = (both("CarRacing", [], [[0, speed]] * 10)[1] for speed in (-1, 1))
+    assert np.abs(parked - start).mean() < np.abs(driven - start).mean() / 2
+
+
+def test_the_shipped_seaquest_agent_scores_500(run):
+    printed = run("evaluate", "agent", "seaquest-a2c", "EENReal-Seaquest-v0", "--episodes", 2)
+    assert float(printed.split("seaquest-a2c: ")[1].split()[0]) >= 500
