@@ -23,7 +23,7 @@ BATCH, RATE = 128, 1e-3
 
 def train_clone(
     data: Episodes,
-    out: Path,
+    out: str | Path,
     budget: Budget,
     *,
     labelled: int | None = None,
@@ -33,7 +33,7 @@ def train_clone(
 ) -> None:
     """With `labelled`, it learns only from the steps that `label` would take as its examples."""
     require_seed(seed)
-    recipe, positions = data.recipe, data.positions("train")
+    out, recipe, positions = Path(out), data.recipe, data.positions("train")
     if recipe.actions == NO_ACTIONS:
         raise InputError(f"{data.name} has no actions. `eendream label` can give it some.")
     if labelled is not None:

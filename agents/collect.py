@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from eendream.agents.agent import Agent, load_agent
 from eendream.agents.human import HumanAgent
-from eendream.envs.make import make_twin
+from eendream.envs.make import find_source, make_twin
 from eendream.envs.sources import Source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
@@ -63,11 +63,17 @@ class Seat:
 
 
 def record(
-    source: Source, out: Path, steps: int | None = None, agent: str | None = None, seed: int = 0
+    source: str,
+    out: str | Path,
+    steps: int | None = None,
+    agent: str | None = None,
+    seed: int = 0,
+    **framing: Any,
 ) -> Episodes:
-    """`collect` with an agent by its name. What is None is the source's own choice."""
-    name, steps = agent or source.agent, source.steps if steps is None else steps
-    collect(source, load_agent(name, source.recipe), out, steps, seed, {"agent": name})
+    """`collect` by names. What is None is the source's own choice."""
+    found = find_source(source, **framing)
+    name, steps = agent or found.agent, found.steps if steps is None else steps
+    collect(found, load_agent(name, found.recipe), Path(out), steps, seed, {"agent": name})
     return Episodes(out)
 
 

@@ -99,7 +99,7 @@ class Supervisor(BaseCallback):
 
 def train_agent(
     env_id: str,
-    out: Path,
+    out: str | Path,
     budget: Budget,
     *,
     model: str | Path | None = None,
@@ -114,6 +114,7 @@ def train_agent(
     """With `compare`, an agent in a dream is also tried in that dream's real twin, for the plot."""
     require_seed(seed)
     require_range("rate", rate, 0, 1)
+    out = Path(out)
     spec, envs = find_spec(env_id), make_batch(env_id, model, device)
     recipe = envs.recipe
     algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")

@@ -7,7 +7,6 @@ import pytest
 from eendream import metrics
 from eendream.agents import scripted
 from eendream.agents.collect import record
-from eendream.envs.sources import SOURCES
 from eendream.models import load_model
 
 
@@ -22,7 +21,7 @@ def both(name, lead, actions, seed=0):
 
 @pytest.mark.parametrize("name", ["seaquest", "flappybird", "pusht", "carracing"])
 def test_it_beats_copying_at_1_and_10_steps(name, tmp_path):
-    data = record(SOURCES[name], tmp_path, 400, seed=77)
+    data = record(name, tmp_path, 400, seed=77)
     scores = metrics.rollout_errors(load_model(name), data, None, 24, 10, "sampled", 0)["psnr"]
     assert all(scores["een"][at] > scores["copy_last"][at] + 1 for at in (0, 9))
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import tyro
 
 from eendream.agents.collect import record
-from eendream.envs.make import find_source
 from eendream.tools.cli import frame_size, run
 
 
@@ -34,10 +33,13 @@ class Collect:
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.cli(Collect, args=arguments, prog="eendream collect")
-    size = frame_size(options.frame_size)
-    source = find_source(options.source, size=size, grey=options.grey, pixels=options.pixels)
+    framing = {
+        "size": frame_size(options.frame_size),
+        "grey": options.grey,
+        "pixels": options.pixels,
+    }
     out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
-    data = record(source, out, options.steps, options.agent, options.seed)
+    data = record(options.source, out, options.steps, options.agent, options.seed, **framing)
     print(data.summary())
 
 

@@ -69,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
         )
         for x in options.methods
     }
-    data = given or record(SOURCES[domain], out / "data", seed=options.seed)
+    data = given or record(domain, out / "data", seed=options.seed)
     data.positions("test")  # too little data should stop us before the training
     for method, (preset, budget) in plans.items():
         print(f"Training {out / method}")

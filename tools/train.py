@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
@@ -164,8 +164,8 @@ class TrainClone(TimedTraining):
         from eendream.agents.clone import train_clone
 
         with self.budget(usual_minutes=2) as budget:
-            options = {"seed": self.seed, "device": self.device, "command": command}
-            train_clone(Episodes(self.data), self.out, budget, labelled=self.labelled, **options)  # type: ignore[arg-type]
+            options: dict[str, Any] = {"seed": self.seed, "device": self.device, "command": command}
+            train_clone(Episodes(self.data), self.out, budget, labelled=self.labelled, **options)
 
 
 @dataclass(kw_only=True)

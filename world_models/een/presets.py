@@ -74,23 +74,20 @@ PRESETS = {
 def preset_for(
     data: Episodes, name: str | None = None, batch: int | None = None, **model_changes: Any
 ) -> Preset:
-    """`find_preset`, with a smaller batch where much moves and so makes a frame dear."""
+    """`find_preset`, with a smaller batch and rate where much moves and makes a frame dear."""
     preset = find_preset(name, data.recipe, batch, **model_changes)
-    if batch is not None or not isinstance(preset.model, TiledConfig):
+    if not isinstance(preset.model, TiledConfig):
         return preset
-    grid, positions = (
-        Grid(data.recipe.frame_shape, preset.model.tile),
-        spread(data.positions("train"), 64),
-    )
+    usual = PRESETS["dream"].batch
+    batch = batch or min(max(_affordable_batch(data, preset.model.tile), SMALLEST_BATCH), usual)
+    return replace(preset, batch=batch, rate=preset.rate * min(batch / usual, 1) ** 0.5)
+
+
+def _affordable_batch(data: Episodes, tile: int) -> int:
+    grid, positions = Grid(data.recipe.frame_shape, tile), spread(data.positions("train"), 64)
     changes = np.abs(data.frames(positions + 1).astype(np.int16) - data.frames(positions))
-    moving = (
-        grid.values
-        * int((grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum())
-        / len(changes)
-    )
-    fitting = 8 * round(BATCH_VALUES / max(moving, 1) / 8)
-    batch = min(max(fitting, SMALLEST_BATCH), preset.batch)
-    return replace(preset, batch=batch, rate=preset.rate * (batch / preset.batch) ** 0.5)
+    moving = (grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum() / len(positions)
+    return 8 * round(BATCH_VALUES / max(grid.values * float(moving), 1) / 8)
 
 
 def find_preset(

@@ -12,7 +12,7 @@ from eendream import storage
 from eendream.budget import Budget
 from eendream.devices import pick_device
 from eendream.een.heads import reward_values
-from eendream.een.presets import Preset
+from eendream.een.presets import Preset, preset_for
 from eendream.een.run import Run
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_seed
@@ -25,9 +25,9 @@ SAMPLE_VALUES = 2**21  # in the frames that a new model gets to see first
 
 def train_een(
     data: Episodes,
-    out: Path,
-    preset: Preset,
-    budget: Budget,
+    out: str | Path,
+    preset: Preset | None = None,
+    budget: Budget | None = None,
     *,
     start_from: str | Path | None = None,
     seed: int = 0,
@@ -36,6 +36,8 @@ def train_een(
 ) -> None:
     """Train into `out`, or go on from the checkpoint there. Under `torchrun`, all share it."""
     require_seed(seed)
+    out, preset = Path(out), preset or preset_for(data)
+    budget = budget or Budget(preset.minutes)
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
     settings["start_from"] = storage.digest(start_from, "model")
     positions = data.positions("train")
