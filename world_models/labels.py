@@ -9,13 +9,13 @@ import numpy as np
 from scipy.cluster.vq import vq
 
 from eendream import storage
+from eendream.een.base import EEN
 from eendream.een.conv import ConvModel
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range
 from eendream.labeller import Labeller
 from eendream.models import load_model
 from eendream.moves import Moves
-from eendream.protocol import WorldModel
 from eendream.recipe import NO_ACTIONS, Recipe
 from eendream.shards import Row, write_rows
 from eendream.unroll import batches, encoded_latents
@@ -77,8 +77,10 @@ def label_moves(
     _write(model, data, lambda z: vq(z[:, 1], moves.latents)[0], moves.recipe, settings, out)
 
 
-def _open(name: str | Path, device: str, *data: Episodes) -> WorldModel:
+def _open(name: str | Path, device: str, *data: Episodes) -> EEN:
     model = load_model(name, device)
+    if not isinstance(model, EEN):
+        raise InputError(f"Model {name} has no z. Train one with `train een --preset moves`.")
     if model.recipe.actions != NO_ACTIONS and (
         not isinstance(model, ConvModel) or model.config.actions
     ):
@@ -92,7 +94,7 @@ def _open(name: str | Path, device: str, *data: Episodes) -> WorldModel:
 
 
 def _write(
-    model: WorldModel,
+    model: EEN,
     data: Episodes,
     choose: Callable[[np.ndarray], np.ndarray],
     recipe: Recipe,
@@ -111,7 +113,7 @@ def _write(
     write_rows(out, recipe, settings | {"data": data.describe()}, held_out, rows())
 
 
-def _latents(model: WorldModel, data: Episodes, positions: np.ndarray) -> np.ndarray:
+def _latents(model: EEN, data: Episodes, positions: np.ndarray) -> np.ndarray:
     """The z of the step before, at and after each position, or zeros where there is none."""
     around, episodes = positions[:, None] + np.arange(-1, 2), data.episode_of(positions)[:, None]
     inside = (around >= data.starts[episodes]) & (around < data.stops[episodes] - model.predicted)

@@ -24,7 +24,7 @@ def write_figures(
     folders: dict[str, Path], data: Episodes, out: Path, samples: int, most_k: int, device: str
 ) -> dict[str, Any]:
     """`folders` has a model for each method. Each figure is drawn if its models are there."""
-    models = {name: load_model(folder, device) for name, folder in folders.items()}
+    models: dict[str, Any] = {name: load_model(folder, device) for name, folder in folders.items()}
     notes = {name: storage.read_tensors(x / storage.WEIGHTS)[1] for name, x in folders.items()}
     results = _best_of_k(models, data, samples, most_k)
     results["budgets"] = {x: {key: notes[x][key] for key in ("steps", "seconds")} for x in notes}

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from eendream.een.base import EEN
 from eendream.episodes import Episodes
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, WorldModel
-from eendream.replay import on_device, real_state
+from eendream.replay import on_device, real_state, real_truth
 
 BATCH_VALUES, LARGEST_BATCH, GPU_FACTOR = 128 * 84 * 84, 4096, 16
 
@@ -55,10 +56,11 @@ def follow(
         yield prediction
 
 
-def encoded_latents(
-    model: WorldModel, data: Episodes, positions: np.ndarray, title: str | None = None
-) -> torch.Tensor:
+@torch.no_grad()
+def encoded_latents(model: EEN, data: Episodes, positions: np.ndarray) -> torch.Tensor:
     """The z of the recorded step after each position."""
-    rng = np.random.default_rng(0)
-    steps = (follow(model, data, at, 1, "encoded", rng) for at in batches(model, positions, title))
-    return torch.cat([next(step).z for step in steps])
+    latents = []
+    for batch in batches(model, positions):
+        state, truth = real_state(model, data, batch), real_truth(model, data, batch)
+        latents.append(model.infer(state, truth.actions, truth.frames))
+    return torch.cat(latents)

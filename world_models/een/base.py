@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from eendream.een.heads import OutcomeHead
-from eendream.protocol import Latent, Prediction, State
+from eendream.protocol import Encoded, Latent, Prediction, State
 from eendream.recipe import Recipe
 
 Loss = Literal["l1", "l2"]
@@ -83,6 +83,10 @@ class EEN(nn.Module):
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
         raise NotImplementedError
+
+    def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
+        """The z that goes with the true frames."""
+        return self.step(state, actions, Encoded(truth)).z
 
     def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
         """The losses of stage one, or with `conditional` of stage two."""

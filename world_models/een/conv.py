@@ -104,7 +104,7 @@ class ForwardModel(nn.Module):
 
 
 class ConvModel(EEN):
-    """What the EEN and its baselines share. They differ in where z comes from."""
+    """What the EEN and its baselines share. Each has its own `infer` and `loss`."""
 
     def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
@@ -113,10 +113,6 @@ class ConvModel(EEN):
         self.latent_size, self.noise_size = config.latent_size, 1
         self.f = ForwardModel(recipe, config)
         self.outcome = OutcomeHead(2 * config.features, rewards)
-
-    def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
-        """The z that goes with the true frames."""
-        raise NotImplementedError
 
     def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         return self.f(state, actions, z)

@@ -89,6 +89,7 @@ def export_minari(data: Episodes, dataset_id: str) -> Path:
         raise InputError(f"'{dataset_id}' is no Minari id such as mine/breakout-v0.") from error
     out, recipe = _home() / dataset_id, data.recipe
     storage.require_new(out)
+    data.positions(None)  # Minari takes no empty data set
     starts = np.flatnonzero(data.rows["first"]).tolist()
     spans = [x for x in zip(starts, [*starts[1:], len(data.rows)], strict=True) if x[1] > x[0] + 1]
     ours = {"recipe": asdict(recipe), "held_out": data.held_out(np.array(spans)[:, 0])}
