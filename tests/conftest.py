@@ -70,7 +70,7 @@ def refusal(capsys):
     def call(*arguments):
         capsys.readouterr()
         assert cli.main([str(argument) for argument in arguments]) == 1
-        (message,) = capsys.readouterr().err.splitlines()
+        (message,) = capsys.readouterr().err.rpartition("\r")[2].splitlines()  # after any bar
         return message
 
     return call

@@ -8,7 +8,6 @@ from toys import contents
 
 from eendream import InputError, shards
 from eendream.episodes import Episodes
-from eendream.recordings import convert as converting
 from eendream.recordings.convert import convert
 
 
@@ -95,7 +94,7 @@ def test_a_stopped_conversion_resumes_and_takes_no_other_input(tmp_path, monkeyp
 
     folder, out = write_images(tmp_path / "in", 9), tmp_path / "out"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(converting, "to_frame", stopping)
+        patch.setattr("eendream.recordings.plan.to_frame", stopping)
         convert(folder, out)
     assert shown(Episodes(out)) == list(range(5))
     assert shown(convert(folder, out)) == list(range(9))

@@ -28,7 +28,7 @@ def agreement(fast, state, actions, mode):
     same = (ours.z == plain.z).all(1) & (ours.rewards == plain.rewards)
     same &= ours.terminated == plain.terminated
     for name, value in plain.state.items():
-        same &= (ours.state[name].int() - value).abs().flatten(1).amax(1) <= (name == "frames")
+        same &= (ours.state[name].float() - value).abs().flatten(1).amax(1) <= (name == "frames")
     return same.float().mean(), ours.z.any(1).float().mean()
 
 

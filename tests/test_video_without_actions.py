@@ -50,7 +50,8 @@ def model(video, tmp_path_factory):
 
 def move_of(env, action):
     env.reset(options={"observations": [picture(9, 9)]})
-    return tuple((np.argwhere(env.step(action)[0][0] > 100).mean(0) - 11).round())
+    shift = np.argwhere(env.step(action)[0][0] > 100).mean(0) - 11
+    return MOVES[np.argmax(MOVES @ shift)]
 
 
 def test_clustered_moves_are_the_hidden_actions(model):

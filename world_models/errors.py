@@ -1,6 +1,7 @@
 """The one error that users are meant to see."""
 
 import importlib
+import warnings
 from types import ModuleType
 
 from gymnasium.error import DependencyNotInstalled
@@ -17,7 +18,9 @@ def require_range(name: str, value: float, low: float, high: float) -> None:
 
 def optional_module(name: str, install: str) -> ModuleType:
     try:
-        return importlib.import_module(name)
+        # Box2D warns as it loads, and crashes the process where warnings are errors.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return importlib.import_module(name)
     except (ImportError, DependencyNotInstalled) as error:
         raise InputError(f"This needs an optional package. Install it with: {install}") from error
 
