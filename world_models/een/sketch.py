@@ -26,10 +26,7 @@ LOSS_UNIT = 16.0  # an error of this many grey levels costs as much as one nat
 TOLERANCE = 4  # a smaller difference is no change
 FAINT = 16  # a smaller difference leaves no trail, and is not worth mending
 TRAIL_FADE = 16  # so a trail is gone after 16 steps
-# Sampling ignores the prior's tails, where its own mistakes lie: a mark that is less likely than
-# DOUBT never comes, one that is likelier than 1 - DOUBT always does.
-DOUBT = 0.25
-RAREST_PLACE = 0.05  # as a share of the likeliest place's odds
+RAREST_PLACE = 0.05  # that is sampled, as a share of the likeliest place's odds
 
 
 @dataclass(frozen=True)
@@ -100,12 +97,18 @@ class Sketch:
         choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
         return self._marks(largest > threshold, tiles, choices)
 
-    def sample(self, noise: Tensor, doubt: float) -> Tensor:
-        """Draw each frame's next mark from the prior, with uniform noise (batch, 3)."""
+    def sample(self, noise: Tensor, doubt: float, focus: float) -> Tensor:
+        """Draw each frame's next mark from the prior, with uniform noise (batch, 3).
+
+        It ignores the prior's tails, where its own mistakes lie. A mark that is less likely than
+        `doubt` never comes, and one that is likelier than 1 - `doubt` always does, unless no
+        place has the share `focus` of its odds: such a mark would be a speck anywhere.
+        """
         odds = self._odds()
         total = self._by_frame(odds.sum(1)).sum(1)
         marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[:, 0]
         likeliest = self._by_frame(odds.amax(1)).amax(1)
+        marked &= likeliest >= focus * total
         odds = odds * (odds >= RAREST_PLACE * likeliest[self.frames, None])
         tiles = _draw(self._by_frame(odds.sum(1)), noise[:, 1])
         choices = self._by_frame(_draw(odds, noise[self.frames, 2]))

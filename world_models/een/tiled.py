@@ -17,7 +17,6 @@ from eendream.een.heads import OutcomeHead
 from eendream.een.layers import frame_max
 from eendream.een.predictor import KEY_WIDTH, Forecast, Predictor
 from eendream.een.sketch import (
-    DOUBT,
     FAINT,
     LEVEL_UNIT,
     MARK_SIZE,
@@ -48,6 +47,8 @@ class TiledConfig:
     radius: int = 10  # of the patch that a mark redraws
     threshold: int = 48  # in grey levels; a smaller error never gets a mark
     gate_odds: float = 0.02  # a tile with lower odds of changing is copied
+    doubt: float = 0.25  # this and `focus` shape only the sampling; see `Sketch.sample`
+    focus: float = 0.0
 
     def __post_init__(self) -> None:
         limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}
@@ -63,7 +64,7 @@ class TiledEEN(EEN):
 
     def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe)
-        self.config, self.doubt = config, DOUBT
+        self.config = config
         self.gate_level = math.log(config.gate_odds)
         self.history, self.predicted = max(recipe.context, 256 // TRAIL_FADE + 1), 1
         self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
@@ -168,7 +169,11 @@ class TiledEEN(EEN):
                 case Given(z):
                     marks = z.view(len(z), -1, MARK_SIZE)[:, number].long()
                 case Sampled(noise):
-                    marks = sketch.sample(noise.view(len(noise), -1, 3)[:, number], self.doubt)
+                    marks = sketch.sample(
+                        noise.view(len(noise), -1, 3)[:, number],
+                        self.config.doubt,
+                        self.config.focus,
+                    )
                 case _:
                     assert true_tiles is not None
                     marks = sketch.encode(

@@ -4,13 +4,13 @@ import math
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from eendream import storage
 from eendream.budget import Budget
 from eendream.devices import pick_device
+from eendream.een.base import EEN
 from eendream.een.heads import reward_values
 from eendream.een.presets import Preset, preset_for
 from eendream.een.run import Run
@@ -66,11 +66,14 @@ def train_een(
             run.train()
 
 
-def _inherit(model: Any, name: str | Path) -> None:
+def _inherit(model: EEN, name: str | Path) -> None:
     """Take over a trained model's weights. Its data may have had other reward values."""
-    old: Any = load_model(name, model.latents.device, fast=False)
+    old = load_model(name, model.latents.device, fast=False)
+    if not isinstance(old, EEN):
+        raise InputError(f"Model {name} is no EEN.")
     old.recipe.require_same(model.recipe, f"Model {name}", "this data")
-    if old.config != model.config:
-        raise InputError(f"Model {name} has other settings than this preset: {old.config}.")
     old.outcome.adopt(model.outcome.values)
+    shapes = [{key: x.shape for key, x in each.state_dict().items()} for each in (old, model)]
+    if shapes[0] != shapes[1]:
+        raise InputError(f"Model {name} has other settings than this preset: {old.config}.")
     model.load_state_dict(old.state_dict())

@@ -99,13 +99,11 @@ class FastTiledEEN(TiledEEN):
 
         rows = np.full(logits.shape, -1)
         rows[owners, tiles] = np.arange(len(tiles))
-        marked = np.arange(batch)
+        marked, tails = np.arange(batch), (float(self.config.doubt), float(self.config.focus))
         for number in range(self.config.marks):
             if sampling:
                 noise = choices[:, number].copy()
-                marks = pixels.sample(
-                    maps, first, tiles, self._pixels, old, marked, noise, self.doubt
-                )
+                marks = pixels.sample(maps, first, tiles, self._pixels, old, marked, noise, *tails)
             else:
                 marks = choices[marked, number].astype(np.int64)
             if not marks[:, 0].any():

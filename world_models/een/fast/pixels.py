@@ -108,6 +108,7 @@ def sample(
     wanted: ndarray,
     noise: ndarray,
     doubt: float,
+    focus: float,
 ) -> ndarray:
     """The next mark of each `wanted` frame."""
     values, (height, width) = maps.shape[2], frames.shape[3:]
@@ -119,7 +120,9 @@ def sample(
             value = math.exp(min(maps[first[b] + row, DARKER + sign, place], np.float32(30)))
             odds[row, sign * values + place] = value
             total, likeliest = total + value, max(likeliest, value)
-        if len(odds) and total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]:
+        if len(odds) == 0 or likeliest < focus * total:
+            continue
+        if total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]:
             sums = np.zeros(len(odds), np.float32)
             for row, choice in np.ndindex(odds.shape):
                 odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest
