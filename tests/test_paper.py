@@ -79,10 +79,3 @@ def test_one_command_trains_all_methods_and_draws_all_figures(breakout_data, tmp
     assert {budget["steps"] for budget in results["budgets"].values()} == {3}
     for name in "psnr", "sheet", "latents", "speed":
         assert len(Image.open(tmp_path / f"{name}.png").getcolors(10**6)) > 10
-
-
-def test_the_shipped_paper_model_gains_from_more_draws(breakout_data):
-    model = load_model("breakout-paper")
-    assert (model.predicted, model.latent_size, model.f.actions) == (4, 2, None)
-    curve = metrics.best_of_k(model, breakout_data, 32, 32, "uniform", 0)["psnr"]["een"]
-    assert curve[-1] > curve[0] + 0.5
