@@ -13,7 +13,7 @@ from eendream.agents import scripted
 from eendream.agents.agent import load_agent
 from eendream.envs.sources import SOURCES
 
-EPISODES, STEPS, MOMENTS = 24, 200, (10, 30, 100, 200)
+EPISODES, STEPS, MOMENTS = 12, 100, (10, 30, 100)
 
 
 def largest(mask):

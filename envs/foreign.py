@@ -54,8 +54,9 @@ class ForeignEnv(Twin):
         return self._frame_of(observation), info
 
     def advance(self, action: np.ndarray) -> Step:
-        step: Any = self.game.step(spaces.native_action(action, self.game.action_space))
-        return self._frame_of(step[0]), *step[1:]
+        taken = spaces.native_action(action, self.game.action_space)
+        observation, reward, terminated, truncated, info = self.game.step(taken)
+        return self._frame_of(observation), reward, terminated, truncated, info
 
     def close(self) -> None:
         super().close()

@@ -92,7 +92,7 @@ def load_model(
         if "packed_start_frames" in tensors:  # format 1 has them unpacked
             tensors["start_frames"] = _unpacked(tensors.pop("packed_start_frames"), model.recipe)
         if isinstance(model, TiledEEN):
-            tensors.setdefault("leeway", model.leeway)  # format 1 has none
+            tensors.setdefault("leeway", model.leeway)  # older files have none
         for stored in model.STORED:
             setattr(model, stored, tensors.pop(stored))
         model.load_state_dict(tensors)

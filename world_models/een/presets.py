@@ -32,6 +32,8 @@ class Preset:
 
     def __post_init__(self) -> None:
         require_range("batch", self.batch, 2, 8192)
+        for name in "stage_one", "decay":
+            require_range(name, getattr(self, name), 0.001, 1)
 
 
 def _paper(**sizes: Any) -> Preset:

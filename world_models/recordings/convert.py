@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from eendream import spaces
-from eendream.episodes import SPLIT_PERIOD, Episodes
+from eendream.episodes import SPLIT_PERIOD, SPLITS, Episodes
 from eendream.errors import InputError, require_range
 from eendream.pictures import frame_shape_for
 from eendream.recipe import NO_ACTIONS, Recipe
@@ -91,11 +91,10 @@ def _held_out(found: Collection, plans: list[Plan]) -> HeldOut:
         raise InputError("No step is left. Is --every longer than the recording?")
     if found.held_out is not None or "train" not in splits or set(splits) <= {"train", None}:
         return found.held_out or ("periodic" if len(splits) >= FEWEST_EPISODES else "tail")
-    names = ("train", "validation", "test")
-    numbers = {name: [n for n, x in enumerate(splits) if (x or "train") == name] for name in names}
-    for name in names[1:]:  # a split that the layout lacks is taken from its training episodes
+    numbers = {name: [n for n, x in enumerate(splits) if (x or "train") == name] for name in SPLITS}
+    for name in SPLITS[1:]:  # a split that the layout lacks is taken from its training episodes
         numbers[name] = numbers[name] or numbers["train"][1::SPLIT_PERIOD]
-    return {name: numbers[name] for name in names[1:]}
+    return {name: numbers[name] for name in SPLITS[1:]}
 
 
 def _fingerprint(found: Collection, plans: list[Plan]) -> str:
