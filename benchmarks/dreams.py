@@ -8,6 +8,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from eendream.agents import scripted
 from eendream.agents.agent import load_agent
@@ -21,7 +22,7 @@ def largest(mask):
 
 
 def has_submarine(frame):
-    return 12 <= largest(frame[0, 17:63] > 110) <= 60
+    return 12 <= largest(frame[0, 19:62] > 110) <= 60
 
 
 def has_bird_and_gaps(frame):
@@ -31,7 +32,10 @@ def has_bird_and_gaps(frame):
 
 def has_pusher_and_block(frame):
     pusher, block = scripted.pusher_and_block(frame)
-    return 6 <= len(pusher) <= 25 and 90 <= len(block) <= 170
+    if not (6 <= len(pusher) <= 25 and 90 <= len(block) <= 170):
+        return False
+    hull = ConvexHull(72 * np.column_stack([block.real, block.imag]))
+    return len(block) < 0.75 * hull.volume  # a T fills less of its hull than a lump does
 
 
 def has_one_road(frame):

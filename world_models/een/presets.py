@@ -15,7 +15,7 @@ from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range
 from eendream.recipe import NO_ACTIONS, Recipe
 
-BATCH_VALUES, SMALLEST_BATCH = 400_000, 32  # values in the moving tiles of one batch
+BATCH_VALUES, SMALLEST_BATCH = 100_000, 32  # values in the moving tiles of one batch
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
 
 
