@@ -7,7 +7,7 @@ setup: .venv/.installed
 
 .venv/.installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[test,carracing,minari,pusht]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[test,carracing,minari,pusht]'
 	$(BIN)/pip install --constraint constraints.txt --no-deps flappy-bird-gymnasium gym-pusht
 	touch $@
 

@@ -33,6 +33,7 @@ def test_the_loop_learns_from_counted_real_steps_across_a_stop(tmp_path, monkeyp
 
     def go():
         source = replace(SOURCES["breakout"], env_id="Cue-v0", recipe=CUE)
+        monkeypatch.setitem(SOURCES, "cue", source)
         preset = replace(TINY_TILED, model=replace(TINY_TILED.model, tile=12))
         loop.train_loop(source, tmp_path, loop.Schedule(1000, 1, 2), preset, device="cpu")
 

@@ -43,7 +43,7 @@ def video(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(video, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    preset = find_preset(None, video.recipe, features=16, hidden=32)
+    preset = find_preset(None, video.recipe, hidden=32)
     train_een(video, folder, preset, Budget(60, 500), device="cpu")
     return folder
 

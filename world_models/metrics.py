@@ -17,9 +17,13 @@ PSNR_CAP = 60.0  # an exact frame would score infinity
 
 def psnr(frames: np.ndarray | Tensor, truth: np.ndarray | Tensor) -> np.ndarray:
     """In dB, for each frame of two arrays or tensors (..., C, H, W) with values from 0 to 255."""
-    gaps = (torch.as_tensor(frames).float() - torch.as_tensor(truth)) / 255
+    gaps = (_floats(frames) - _floats(truth)) / 255
     error = gaps.square().mean((-3, -2, -1)).double().cpu().numpy()
     return -10 * np.log10(np.maximum(error, 10 ** (-PSNR_CAP / 10)))
+
+
+def _floats(values: np.ndarray | Tensor) -> Tensor:
+    return values.float() if isinstance(values, Tensor) else torch.tensor(values.astype(np.float32))
 
 
 def pooled_psnr(frames: np.ndarray, truth: np.ndarray) -> float:
