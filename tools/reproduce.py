@@ -11,6 +11,7 @@ import tyro
 from eendream.agents.collect import record
 from eendream.budget import MOST_MINUTES, Budget
 from eendream.devices import tune_for_training
+from eendream.een.base import Loss
 from eendream.een.conv import Method
 from eendream.een.presets import find_preset
 from eendream.een.train import train_een
@@ -40,6 +41,10 @@ class Reproduce:
     hidden: int | None = None
     """Units in each linear layer of phi: 1,000."""
     batch: int | None = None
+    rate: float | None = None
+    """Adam's learning rate: 0.0005."""
+    loss: Loss | None = None
+    """l1 for poke, and l2 for the others."""
     k: int = 128
     """The most draws of z."""
     samples: int = 512
@@ -58,13 +63,13 @@ def main(arguments: Sequence[str]) -> None:
     domain, out = options.domain, options.out or Path("runs", f"paper-{options.domain}")
     usual = 15 if options.steps is None else MOST_MINUTES
     minutes = usual if options.minutes is None else options.minutes
-    sizes = {"features": options.features, "hidden": options.hidden}
+    changes = {"features": options.features, "hidden": options.hidden, "loss": options.loss}
     name = "paper" if domain == "breakout" else f"paper-{domain}"
     given = Episodes(*options.data) if options.data else None
     recipe = given.recipe if given else SOURCES[domain].recipe
     plans = {
         x: (
-            find_preset(name, recipe, options.batch, method=x, **sizes),
+            find_preset(name, recipe, options.batch, options.rate, method=x, **changes),
             Budget(minutes, options.steps),
         )
         for x in options.methods

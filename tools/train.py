@@ -52,6 +52,8 @@ class TrainEEN(TimedTraining):
     method: Literal["een", "deterministic", "gan", "alternating"] | None = None
     """paper: a baseline in place of the EEN."""
     batch: int | None = None
+    rate: float | None = None
+    """The learning rate at its peak."""
     loss: Literal["l1", "l2"] | None = None
     predicted: int | None = None
     """paper: frames in one prediction."""
@@ -78,7 +80,7 @@ class TrainEEN(TimedTraining):
         names = ("method", "loss", "predicted", "latent_size", "features", "hidden", "threshold")
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        preset = preset_for(data, self.preset, self.batch, **changes)
+        preset = preset_for(data, self.preset, self.batch, self.rate, **changes)
         with self.budget(preset.minutes) as budget:
             train_een(
                 data,

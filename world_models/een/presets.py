@@ -32,6 +32,7 @@ class Preset:
 
     def __post_init__(self) -> None:
         require_range("batch", self.batch, 2, 8192)
+        require_range("rate", self.rate, 1e-8, 1)
         for name in "stage_one", "decay":
             require_range(name, getattr(self, name), 0.001, 1)
 
@@ -74,15 +75,19 @@ PRESETS = {
 
 
 def preset_for(
-    data: Episodes, name: str | None = None, batch: int | None = None, **model_changes: Any
+    data: Episodes,
+    name: str | None = None,
+    batch: int | None = None,
+    rate: float | None = None,
+    **model_changes: Any,
 ) -> Preset:
     """`find_preset`, with a smaller batch and rate where much moves and makes a frame dear."""
-    preset = find_preset(name, data.recipe, batch, **model_changes)
+    preset = find_preset(name, data.recipe, batch, rate, **model_changes)
     if not isinstance(preset.model, TiledConfig):
         return preset
     usual = PRESETS["dream"].batch
     batch = batch or min(max(_affordable_batch(data, preset.model.tile), SMALLEST_BATCH), usual)
-    return replace(preset, batch=batch, rate=preset.rate * min(batch / usual, 1) ** 0.5)
+    return replace(preset, batch=batch, rate=rate or preset.rate * min(batch / usual, 1) ** 0.5)
 
 
 def _affordable_batch(data: Episodes, tile: int) -> int:
@@ -93,7 +98,11 @@ def _affordable_batch(data: Episodes, tile: int) -> int:
 
 
 def find_preset(
-    name: str | None, recipe: Recipe, batch: int | None = None, **model_changes: Any
+    name: str | None,
+    recipe: Recipe,
+    batch: int | None = None,
+    rate: float | None = None,
+    **model_changes: Any,
 ) -> Preset:
     """A preset, or with no name the one that suits the data, with the changes that are not None."""
     if name is None:
@@ -112,4 +121,5 @@ def find_preset(
     model = replace(preset.model, **changes)
     if isinstance(model, ConvConfig) and model.method in ("deterministic", "gan"):
         model = replace(model, features=2 * model.features)  # as the paper has them
-    return replace(preset, model=model, batch=preset.batch if batch is None else batch)
+    batch, rate = preset.batch if batch is None else batch, preset.rate if rate is None else rate
+    return replace(preset, model=model, batch=batch, rate=rate)
