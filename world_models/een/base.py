@@ -95,6 +95,9 @@ class EEN(nn.Module):
     def prepare(self, sample: Truth) -> None:
         """Called before training, with a sample of its steps."""
 
+    def pace(self, fraction: float) -> None:
+        """Called before each step of training, with the share of the budget that is spent."""
+
     def adapt(self, counts: dict[str, float]) -> None:
         """Called after each step of training, with its lesson's counts."""
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Literal, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eendream.een.base import EEN, Lesson, Loss, Truth, pixel_loss, recent_actions
@@ -17,6 +18,8 @@ from eendream.recipe import Recipe
 
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
 MOVE_NOISE = 0.4
+FIRST_WEIGHTS = 0.3  # large, so that the noise of early steps does not drown them
+SOFT_SHARE = 0.9  # of the budget, over which l1 hardens from l2
 
 Method = Literal["een", "deterministic", "gan", "alternating"]
 
@@ -113,6 +116,11 @@ class ConvModel(EEN):
         self.latent_size, self.noise_size = config.latent_size, 1
         self.f = ForwardModel(recipe, config)
         self.outcome = OutcomeHead(2 * config.features, rewards)
+        self.softness = 0.0
+
+    def pace(self, fraction: float) -> None:
+        """Under plain l1 the many still pixels outvote the rest, and f never stops copying."""
+        self.softness = max(1 - fraction / SOFT_SHARE, 0) ** 2
 
     def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         return self.f(state, actions, z)
@@ -133,7 +141,11 @@ class ConvModel(EEN):
 
     def error(self, pixels: Tensor, truth: Tensor) -> Tensor:
         """The loss of each sample, (B,)."""
-        return pixel_loss(pixels - truth / 255, self.config.loss).mean((1, 2, 3, 4))
+        if self.config.loss == "l1" and self.training:
+            errors = F.smooth_l1_loss(pixels, truth / 255, reduction="none", beta=self.softness)
+        else:
+            errors = pixel_loss(pixels - truth / 255, self.config.loss)
+        return errors.mean((1, 2, 3, 4))
 
     def lesson(
         self, losses: dict[str, Tensor], pixels: Tensor, features: Tensor, truth: Truth
@@ -161,7 +173,7 @@ class ConvEEN(ConvModel):
         self.phi = nn.Sequential(
             eyes,
             nn.Flatten(),
-            nn.Linear(config.features * places, config.hidden),
+            first := nn.Linear(config.features * places, config.hidden),
             nn.BatchNorm1d(config.hidden),
             nn.ReLU(),
             nn.Linear(config.hidden, config.hidden),
@@ -170,6 +182,9 @@ class ConvEEN(ConvModel):
             nn.Linear(config.hidden, config.latent_size),
             nn.Tanh(),
         )
+        # Alike at all places to begin with, or a short run learns how much moved but not which way.
+        alike = FIRST_WEIGHTS * torch.randn(config.hidden, config.features)
+        first.weight.data.copy_(alike.repeat_interleave(places, dim=1))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -39,7 +39,7 @@ class Preset:
 
 def _paper(**sizes: Any) -> Preset:
     model = ConvConfig(**sizes)
-    return Preset(model, "adam", 5e-4, batch=64, stage_one=0.5, stream_length=1, decay=0.2)
+    return Preset(model, "adam", 5e-4, batch=64, stage_one=0.3, stream_length=1, decay=0.2)
 
 
 PRESETS = {

@@ -121,6 +121,7 @@ class Run:
         if fraction >= preset.stage_one and not self.progress.conditional:
             model.begin_stage_two()
             self.progress.conditional = True
+        model.pace(fraction)
         rate = preset.rate * min(1.0, (step + 1) / WARM_UP_STEPS, (1 - fraction) / preset.decay)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
