@@ -13,12 +13,15 @@ from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED
 from eendream import metrics
 from eendream.een.base import pixel_loss
 from eendream.een.conv import ConvConfig, ConvEEN
+from eendream.een.fast.model import FastTiledEEN
 from eendream.een.grid import Grid
+from eendream.een.predictor import HAUNT_GAIN
+from eendream.een.sketch import DARKER, MAPS
 from eendream.een.tiled import TiledEEN
 from eendream.envs.sources import SOURCES
 from eendream.models import load_model
 from eendream.muon import Muon
-from eendream.protocol import Encoded, Given
+from eendream.protocol import Encoded, Given, Sampled
 from eendream.replay import real_state, real_truth
 
 
@@ -64,6 +67,28 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
     frames, rewards, ends, z = futures(tiled, 0)
     assert (frames == MIDDLE).all()
     assert not (z.any() or rewards.any() or ends.any())
+
+
+@pytest.mark.parametrize("step", [TiledEEN.step, FastTiledEEN.step], ids=["plain", "fast"])
+@pytest.mark.parametrize("haunted, trail, share", [(True, 0, 0.1), (True, 255, 0), (False, 0, 0)])
+def test_a_rare_mark_comes_only_at_a_still_entrance(step, haunted, trail, share):
+    model = FastTiledEEN(FORK, TINY_TILED.model, (0.0,)).requires_grad_(False)
+    predictor, count = model.predictor, 200
+    predictor.gate.near.bias += 5
+    predictor.maps.bias.view(MAPS, -1)[DARKER:] = -30
+    predictor.maps.bias.view(MAPS, -1)[DARKER + 1, 6] = np.log(1 / 9) - 20
+    predictor.haunts[1, 1, 6] = 20 / HAUNT_GAIN  # odds of 1 to 9 at row 1, column 6
+    if not haunted:  # the same odds in all, but from the layers
+        predictor.haunts.zero_()
+        predictor.maps.bias.view(MAPS, -1)[DARKER + 1, 6] = np.log(1 / 9 / model.grid.tiles)
+    model.freeze()
+    actions = torch.zeros(count, 2, dtype=torch.int64)
+    state = model.start(torch.zeros(count, 2, 1, 16, 16, dtype=torch.uint8), actions)
+    state["trail"][..., 0, 4] = trail
+    noise = ((torch.arange(count) + 0.5) / count)[:, None].repeat(1, model.noise_size)
+    marks = step(model, state, actions[:, 0], Sampled(noise)).z[:, :4].tolist()
+    assert marks.count([1, 0, 1, 6]) == share * count
+    assert marks.count([0, 0, 0, 0]) == (1 - share) * count
 
 
 def check_that_z_alone_carries_the_outcome(folder, data):

@@ -91,8 +91,8 @@ def load_model(
     try:
         if "packed_start_frames" in tensors:  # format 1 has them unpacked
             tensors["start_frames"] = _unpacked(tensors.pop("packed_start_frames"), model.recipe)
-        if isinstance(model, TiledEEN):
-            tensors.setdefault("leeway", model.leeway)  # older files have none
+        if isinstance(model, TiledEEN):  # older files lack these, which start as zeros
+            tensors = {"leeway": model.leeway, "predictor.haunts": model.predictor.haunts} | tensors
         for stored in model.STORED:
             setattr(model, stored, tensors.pop(stored))
         model.load_state_dict(tensors)

@@ -16,7 +16,7 @@ from eendream.unroll import draw_latent, encoded_latents
 
 GENERATIONS = 4  # rows of a sheet
 SHEET_CHOICES, SHEET_RANK = 64, 0.25
-SHEET_SIDE = 150  # frames are enlarged up to this
+SHEET_SIDE = 170  # frames are enlarged up to this
 PLANE_POINTS = 3000
 
 

@@ -64,7 +64,8 @@ class Shards:
     def read(self, content: str, number: int) -> np.ndarray:
         """A memory map of a shard. The first one checks all its bytes."""
         array, stored = self._map(content, number), self.checksums[number][CONTENTS.index(content)]
-        if (content, number) not in self._checked and stored not in (None, _checksum(array)):
+        unchecked = stored is not None and (content, number) not in self._checked
+        if unchecked and stored != _checksum(array):
             path = _shard_path(self.folder, content, number)
             raise InputError(f"{path} is damaged: it does not match its checksum.")
         self._checked.add((content, number))

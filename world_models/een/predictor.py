@@ -16,6 +16,8 @@ from eendream.protocol import State
 from eendream.recipe import Recipe
 
 KEY_WIDTH = 64
+HAUNT_GAIN = 10.0  # a pixel gets few marks, so each must teach much
+ENTRANCE_HAUNT = 2.0  # in log-odds
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Predictor(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.maps = zero_linear(width, MAPS * grid.values)
         self.keys = nn.Linear(width, KEY_WIDTH)
+        # How much each pixel attracts marks. Things enter a scene at a few exact places, and too
+        # rarely for the layers to learn them.
+        self.haunts = nn.Parameter(torch.zeros(grid.tiles, MAPS - DARKER, grid.values))
         with torch.no_grad():
             self.maps.bias.view(MAPS, -1)[PAINT] = -2
             self.maps.bias.view(MAPS, -1)[DARKER:] = -7
@@ -76,13 +81,17 @@ class Predictor(nn.Module):
         frames, tiles = chosen.nonzero().unbind(1)
 
         around = self.neighbours[tiles]
-        numbers = frames[:, None] * grid.tiles + around.clamp(min=0)
-        window = embedded.flatten(0, 1).index_select(0, numbers.flatten())
-        maps, keys = self.think(window * (around >= 0).view(-1, 1), frames, tiles, recent, summary)
+        numbers = frames[:, None] * (1 + grid.tiles) + 1 + around  # outside is a row of zeros
+        window = F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1).index_select(0, numbers.flatten())
+        maps, keys = self.think(window, frames, tiles, recent, summary)
         last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
         before, background = last_tiles[frames, tiles].float(), self.background[tiles]
         sketch = Sketch(grid, len(actions), frames, tiles, before, background, maps, keys)
         return Forecast(sketch, last_tiles, gate_logits, summary, ending)
+
+    def entrances(self) -> Tensor:
+        """The marks that stand out for coming so often at their place, (tiles, 2 * values)."""
+        return HAUNT_GAIN * self.haunts.flatten(1) > ENTRANCE_HAUNT
 
     def places(self) -> Tensor:
         return (self.row_place.weight[:, None] + self.column_place.weight).flatten(0, 1)
@@ -102,7 +111,8 @@ class Predictor(nn.Module):
         for block in rest:
             features = block(features)
         features = self.norm(features)
-        return self.maps(features).unflatten(1, (MAPS, -1)), self.keys(features)
+        haunts = F.pad(HAUNT_GAIN * self.haunts.index_select(0, tiles), (0, 0, DARKER, 0))
+        return self.maps(features).unflatten(1, (MAPS, -1)) + haunts, self.keys(features)
 
 
 def _differencing(context: int) -> Tensor:

@@ -31,7 +31,7 @@ from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
 
-USUAL_MARKS = 1.25  # a frame, at most
+USUAL_MARKS = 2.0  # a frame, at most
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class TiledEEN(EEN):
     def adapt(self, counts: dict[str, float]) -> None:
         """Where small errors are everywhere, keep the marks for the few that stand out."""
         self.leeway = (self.leeway + counts["marks"] - USUAL_MARKS).clamp(min=0)
+        self.predictor.haunts.data.clamp_(min=0)  # a place that had no mark yet may still get one
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
         trail = torch.zeros_like(frames[:, 0])
@@ -169,11 +170,7 @@ class TiledEEN(EEN):
                 case Given(z):
                     marks = z.view(len(z), -1, MARK_SIZE)[:, number].long()
                 case Sampled(noise):
-                    marks = sketch.sample(
-                        noise.view(len(noise), -1, 3)[:, number],
-                        self.config.doubt,
-                        self.config.focus,
-                    )
+                    marks = self._sample(sketch, state, noise.view(len(noise), -1, 3)[:, number])
                 case _:
                     assert true_tiles is not None
                     marks = sketch.encode(
@@ -185,6 +182,12 @@ class TiledEEN(EEN):
             sketch = sketch.of_frames(marks[:, 0] != 0)
             sketch = self.corrector(settled(sketch) if number == 0 else sketch, marks, recent)
         yield sketch, None
+
+    def _sample(self, sketch: Sketch, state: State, noise: Tensor) -> Tensor:
+        # Where something moves, a rare mark is more likely a fault of ours than an arrival.
+        still = sketch.pick(self.grid.cut(state["trail"])).amax(1, keepdim=True) == 0
+        entrances = self.predictor.entrances()[sketch.tiles] & still
+        return sketch.sample(noise, self.config.doubt, self.config.focus, entrances)
 
     def _outcome_features(self, forecast: Forecast, tiles: Tensor) -> Tensor:
         sketch = forecast.sketch

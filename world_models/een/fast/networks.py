@@ -6,8 +6,8 @@ from numpy import ndarray
 from eendream.een.corrector import Corrector
 from eendream.een.fast.layers import Chain, Linear, convolve, frame_max, pack_convolution
 from eendream.een.gate import GATE_BIAS, GATE_WIDTH, PROFILE_UNIT, Gate
-from eendream.een.predictor import Predictor
-from eendream.een.sketch import MAPS
+from eendream.een.predictor import HAUNT_GAIN, Predictor
+from eendream.een.sketch import DARKER, MAPS
 
 
 class FastGate:
@@ -49,6 +49,7 @@ class FastPredictor:
         self.first, self.rest = Chain(first), Chain(*rest, predictor.norm)
         self.tell, self.hear = Linear(predictor.tell), Linear(predictor.hear)
         self.maps, self.keys = Linear(predictor.maps), Linear(predictor.keys)
+        self.haunts = HAUNT_GAIN * predictor.haunts.numpy()
 
     def __call__(
         self, window: ndarray, first: ndarray, tiles: ndarray, taken: ndarray, summary: ndarray
@@ -60,8 +61,9 @@ class FastPredictor:
         features = self.first(features)
         features += self.hear(frame_max(self.tell(features), first), summary).repeat(counts, axis=0)
         features = self.rest(features)
-        maps = self.maps(features)
-        return maps.reshape(len(maps), MAPS, maps.shape[1] // MAPS), self.keys(features)
+        maps = self.maps(features).reshape(len(tiles), MAPS, self.haunts.shape[2])
+        maps[:, DARKER:] += self.haunts[tiles]
+        return maps, self.keys(features)
 
 
 class FastCorrector:

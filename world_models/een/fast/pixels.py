@@ -99,19 +99,28 @@ def _draw(weights: ndarray, noise: float) -> int:
 
 
 @compiled
+def _still(trail: ndarray, pixels: ndarray) -> bool:
+    for pixel in pixels:  # noqa: SIM110, as numba has no `all` of a generator
+        if pixel >= 0 and trail[pixel]:
+            return False
+    return True
+
+
+@compiled
 def sample(
     maps: ndarray,
     first: ndarray,
     tiles: ndarray,
     pixels: ndarray,
-    frames: ndarray,
+    entrances: ndarray,
+    trail: ndarray,
     wanted: ndarray,
     noise: ndarray,
     doubt: float,
     focus: float,
 ) -> ndarray:
     """The next mark of each `wanted` frame."""
-    values, (height, width) = maps.shape[2], frames.shape[3:]
+    values, (height, width) = maps.shape[2], trail.shape[2:]
     marks = np.zeros((len(wanted), MARK_SIZE), np.int64)
     for m, b in enumerate(wanted):
         odds = np.empty((first[b + 1] - first[b], 2 * values), np.float32)
@@ -120,13 +129,19 @@ def sample(
             value = math.exp(min(maps[first[b] + row, DARKER + sign, place], np.float32(30)))
             odds[row, sign * values + place] = value
             total, likeliest = total + value, max(likeliest, value)
-        if len(odds) == 0 or likeliest < focus * total:
-            continue
-        if total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]:
-            sums = np.zeros(len(odds), np.float32)
-            for row, choice in np.ndindex(odds.shape):
-                odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest
-                sums[row] += odds[row, choice]
+        marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]
+        marked &= likeliest >= focus * total
+        sums = np.zeros(len(odds), np.float32)
+        for row, tile in enumerate(tiles[first[b] : first[b + 1]]):
+            if marked:
+                for choice in range(2 * values):
+                    odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest
+                    sums[row] += odds[row, choice]
+            elif _still(trail[b].ravel(), pixels[tile]):
+                for choice in range(2 * values):
+                    odds[row, choice] *= entrances[tile, choice]
+                    sums[row] += odds[row, choice]
+        if marked or noise[b, 0] > 1 / (1 + sums.sum()):
             row = _draw(sums, noise[b, 1])
             sign, place = divmod(_draw(odds[row], noise[b, 2]), values)
             pixel = pixels[tiles[first[b] + row], place]
