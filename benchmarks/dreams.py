@@ -14,7 +14,7 @@ from eendream.agents import scripted
 from eendream.agents.agent import load_agent
 from eendream.envs.sources import SOURCES
 
-EPISODES, STEPS, MOMENTS = 12, 100, (10, 30, 100)
+EPISODES, STEPS, MOMENTS = 12, 300, (10, 30, 100, 300)
 
 
 def largest(mask):
@@ -43,6 +43,18 @@ def has_one_road(frame):
     return 0.12 < road.mean() < 0.55 and largest(road) > 0.8 * road.sum()
 
 
+def things_in_the_sea(frame):
+    return np.count_nonzero(np.bincount(ndimage.label(frame[0, 25:62] > 70)[0].ravel())[1:] >= 5)
+
+
+def gap_height(frame):
+    """Of a pipe in the middle of the picture."""
+    _, green, blue = frame[:, 5:80, 36]
+    pipe = green > blue + 35
+    return np.count_nonzero(~pipe) if pipe[0] and pipe[-1] else np.nan
+
+
+MEASURES = {"seaquest": things_in_the_sea, "flappybird": gap_height}
 WHOLE = {
     "seaquest": has_submarine,
     "flappybird": has_bird_and_gaps,
@@ -55,20 +67,26 @@ def play(name, env_id):
     source, env, rng = SOURCES[name], gym.make(env_id), np.random.default_rng(0)
     agent = load_agent(source.agent, source.recipe)
     whole, rewards, ends = {moment: [] for moment in MOMENTS}, [], 0
+    measure, measured = MEASURES.get(name), []
     for seed in range(EPISODES):
         observation, _ = env.reset(seed=seed)
         for step in range(1, STEPS + 1):
             action = agent.act(observation[None], rng)[0]
             observation, reward, ended, truncated, _ = env.step(action)
             rewards.append(reward)
+            frame = source.recipe.newest_frame(observation).astype(int)
             if step in whole:
-                whole[step].append(WHOLE[name](source.recipe.newest_frame(observation).astype(int)))
+                whole[step].append(WHOLE[name](frame))
+            if measure:
+                measured.append(measure(frame))
             ends += ended
             if ended or truncated:
                 break
     shares = ", ".join(f"{at}: {sum(x)} of {len(x)}" for at, x in whole.items() if x)
     rates = f"reward {100 * np.mean(rewards):.1f} and {100 * ends / len(rewards):.2f} ends"
     print(f"{env_id}: {rates} in 100 steps. Whole at step {shares}")
+    if measure:
+        print(f"  {measure.__name__}: {np.nanmean(measured):.1f}, sd {np.nanstd(measured):.1f}")
 
 
 for name in sys.argv[1:] or WHOLE:

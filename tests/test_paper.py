@@ -11,6 +11,7 @@ from toys import FORK, TINY_CONV
 from eendream import metrics
 from eendream.budget import Budget
 from eendream.een.baselines import GAN
+from eendream.een.conv import ConvEEN
 from eendream.een.presets import find_preset
 from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
@@ -63,6 +64,24 @@ def test_each_player_of_the_gan_learns_from_its_own_loss(fork):
         assert {x.split(".")[0] for x, y in model.named_parameters() if y.grad is not None} == {
             player
         }
+
+
+@pytest.mark.parametrize(
+    "fraction, training, loss", [(0, True, 0.2**2 / 2), (0.9, True, 0.2), (0, False, 0.2)]
+)
+def test_l1_hardens_from_l2_in_training_alone(fraction, training, loss):
+    model = ConvEEN(FORK, replace(TINY_CONV.model, loss="l1"), (0.0,)).train(training)
+    model.pace(fraction)
+    pixels = torch.zeros(1, 1, *FORK.frame_shape)
+    assert model.error(pixels, pixels.byte() + 51).item() == pytest.approx(loss)
+
+
+def test_the_shipped_model_gains_half_a_decibel_from_32_draws(breakout_data):
+    model = load_model("breakout-paper")
+    assert (model.history, model.predicted, model.latent_size) == (4, 4, 2)
+    assert not model.config.actions
+    curves = metrics.best_of_k(model, breakout_data, 48, 32, "uniform", 0)["psnr"]
+    assert curves["een"][-1] > max(curves["een"][0], curves["deterministic"][0]) + 0.5
 
 
 def test_time_to_the_loss_that_both_reach():

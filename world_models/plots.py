@@ -25,7 +25,7 @@ def plot_curves(
         axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.grid(alpha=0.3)
-    axes.legend()
+    figure.legend(loc="outside upper center", ncols=3)
     _write(figure, path)
 
 
