@@ -70,17 +70,13 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
 
 
 @pytest.mark.parametrize("step", [TiledEEN.step, FastTiledEEN.step], ids=["plain", "fast"])
-@pytest.mark.parametrize("haunted, trail, share", [(True, 0, 0.1), (True, 255, 0), (False, 0, 0)])
-def test_a_rare_mark_comes_only_at_a_still_entrance(step, haunted, trail, share):
-    model = FastTiledEEN(FORK, TINY_TILED.model, (0.0,)).requires_grad_(False)
-    predictor, count = model.predictor, 200
+@pytest.mark.parametrize("arrival, trail, share", [(0.1, 0, 0.1), (0.1, 255, 0), (0.12, 0, 0)])
+def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(step, arrival, trail, share):
+    model = FastTiledEEN(FORK, replace(TINY_TILED.model, arrival=arrival), (0.0,))
+    predictor, count = model.requires_grad_(False).predictor, 200
     predictor.gate.near.bias += 5
-    predictor.maps.bias.view(MAPS, -1)[DARKER:] = -30
-    predictor.maps.bias.view(MAPS, -1)[DARKER + 1, 6] = np.log(1 / 9) - 20
-    predictor.haunts[1, 1, 6] = 20 / HAUNT_GAIN  # odds of 1 to 9 at row 1, column 6
-    if not haunted:  # the same odds in all, but from the layers
-        predictor.haunts.zero_()
-        predictor.maps.bias.view(MAPS, -1)[DARKER + 1, 6] = np.log(1 / 9 / model.grid.tiles)
+    predictor.maps.bias.view(MAPS, -1)[DARKER:] = -20
+    predictor.haunts[1, 1, 6] = (20 + np.log(1 / 9)) / HAUNT_GAIN  # 1 to 9 at row 1, column 6
     model.freeze()
     actions = torch.zeros(count, 2, dtype=torch.int64)
     state = model.start(torch.zeros(count, 2, 1, 16, 16, dtype=torch.uint8), actions)

@@ -17,7 +17,6 @@ from eendream.recipe import Recipe
 
 KEY_WIDTH = 64
 HAUNT_GAIN = 10.0  # a pixel gets few marks, so each must teach much
-ENTRANCE_HAUNT = 2.0  # in log-odds
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,8 @@ class Predictor(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.maps = zero_linear(width, MAPS * grid.values)
         self.keys = nn.Linear(width, KEY_WIDTH)
-        # How much each pixel attracts marks. Things enter a scene at a few exact places, and too
-        # rarely for the layers to learn them.
+        # How much each pixel attracts marks. Things enter a scene at a few exact places, and so
+        # rarely that the layers are slow to learn them.
         self.haunts = nn.Parameter(torch.zeros(grid.tiles, MAPS - DARKER, grid.values))
         with torch.no_grad():
             self.maps.bias.view(MAPS, -1)[PAINT] = -2
@@ -88,10 +87,6 @@ class Predictor(nn.Module):
         before, background = last_tiles[frames, tiles].float(), self.background[tiles]
         sketch = Sketch(grid, len(actions), frames, tiles, before, background, maps, keys)
         return Forecast(sketch, last_tiles, gate_logits, summary, ending)
-
-    def entrances(self) -> Tensor:
-        """The marks that stand out for coming so often at their place, (tiles, 2 * values)."""
-        return HAUNT_GAIN * self.haunts.flatten(1) > ENTRANCE_HAUNT
 
     def places(self) -> Tensor:
         return (self.row_place.weight[:, None] + self.column_place.weight).flatten(0, 1)

@@ -97,19 +97,24 @@ class Sketch:
         choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
         return self._marks(largest > threshold, tiles, choices)
 
-    def sample(self, noise: Tensor, doubt: float, focus: float, entrances: Tensor) -> Tensor:
+    def sample(
+        self, noise: Tensor, still: Tensor, doubt: float, focus: float, arrival: float
+    ) -> Tensor:
         """Draw each frame's next mark from the prior, with uniform noise (batch, 3).
 
         It ignores the prior's tails, where its own mistakes lie. A mark that is less likely than
         `doubt` never comes, and one that is likelier than 1 - `doubt` always does, unless no
         place has the share `focus` of its odds: such a mark would be a speck anywhere.
-        `entrances`, (N, 2 * values), are spared: a rare mark there comes at its own odds.
+
+        In `still` tiles, (N, 1), it has little to be wrong about, and rare things do arrive.
+        So there, any mark with odds of `arrival` or more comes at those odds.
         """
         odds = self._odds()
         total = self._by_frame(odds.sum(1)).sum(1)
         marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[:, 0]
         likeliest = self._by_frame(odds.amax(1)).amax(1)
         marked &= likeliest >= focus * total
+        entrances = still & (odds >= arrival)
         arriving = self._by_frame((odds * entrances).sum(1)).sum(1)
         likely = odds >= RAREST_PLACE * likeliest[self.frames, None]
         odds = odds * torch.where(marked[self.frames, None], likely, entrances)

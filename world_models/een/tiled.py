@@ -47,14 +47,19 @@ class TiledConfig:
     radius: int = 10  # of the patch that a mark redraws
     threshold: int = 48  # in grey levels; a smaller error never gets a mark
     gate_odds: float = 0.02  # a tile with lower odds of changing is copied
-    doubt: float = 0.25  # this and `focus` shape only the sampling; see `Sketch.sample`
+    doubt: float = 0.25  # these three shape only the sampling; see `Sketch.sample`
     focus: float = 0.0
+    arrival: float = 1e30  # none
 
     def __post_init__(self) -> None:
         limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}
         for name, most in (limits | {"marks": 64, "radius": 32, "threshold": 255}).items():
             require_range(name, getattr(self, name), 1, most)
         require_range("gate_odds", self.gate_odds, 1e-6, 1)
+
+    @property
+    def tails(self) -> tuple[float, float, float]:
+        return float(self.doubt), float(self.focus), float(self.arrival)
 
 
 class TiledEEN(EEN):
@@ -184,10 +189,8 @@ class TiledEEN(EEN):
         yield sketch, None
 
     def _sample(self, sketch: Sketch, state: State, noise: Tensor) -> Tensor:
-        # Where something moves, a rare mark is more likely a fault of ours than an arrival.
         still = sketch.pick(self.grid.cut(state["trail"])).amax(1, keepdim=True) == 0
-        entrances = self.predictor.entrances()[sketch.tiles] & still
-        return sketch.sample(noise, self.config.doubt, self.config.focus, entrances)
+        return sketch.sample(noise, still, *self.config.tails)
 
     def _outcome_features(self, forecast: Forecast, tiles: Tensor) -> Tensor:
         sketch = forecast.sketch

@@ -36,7 +36,6 @@ class FastTiledEEN(TiledEEN):
         self._weights = weights.contiguous().numpy()
         still = predictor.background @ weights[context - 1]
         self._base = (still + predictor.embed.bias + predictor.embed_place).numpy()
-        self._entrances = predictor.entrances().numpy()
         self._knots = predictor.actions.knots.numpy()
         self._gate, self._predictor = FastGate(predictor.gate), FastPredictor(predictor)
         self._corrector = FastCorrector(self.corrector)
@@ -100,12 +99,13 @@ class FastTiledEEN(TiledEEN):
 
         rows = np.full(logits.shape, -1)
         rows[owners, tiles] = np.arange(len(tiles))
-        marked, tails = np.arange(batch), (float(self.config.doubt), float(self.config.focus))
+        marked, tails = np.arange(batch), self.config.tails
         for number in range(self.config.marks):
             if sampling:
-                places = self._pixels, self._entrances, trail
                 noise = choices[:, number].copy()
-                marks = pixels.sample(maps, first, tiles, *places, marked, noise, *tails)
+                marks = pixels.sample(
+                    maps, first, tiles, self._pixels, trail, marked, noise, *tails
+                )
             else:
                 marks = choices[marked, number].astype(np.int64)
             if not marks[:, 0].any():

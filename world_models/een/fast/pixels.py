@@ -112,12 +112,12 @@ def sample(
     first: ndarray,
     tiles: ndarray,
     pixels: ndarray,
-    entrances: ndarray,
     trail: ndarray,
     wanted: ndarray,
     noise: ndarray,
     doubt: float,
     focus: float,
+    arrival: float,
 ) -> ndarray:
     """The next mark of each `wanted` frame."""
     values, (height, width) = maps.shape[2], trail.shape[2:]
@@ -139,7 +139,7 @@ def sample(
                     sums[row] += odds[row, choice]
             elif _still(trail[b].ravel(), pixels[tile]):
                 for choice in range(2 * values):
-                    odds[row, choice] *= entrances[tile, choice]
+                    odds[row, choice] *= odds[row, choice] >= arrival
                     sums[row] += odds[row, choice]
         if marked or noise[b, 0] > 1 / (1 + sums.sum()):
             row = _draw(sums, noise[b, 1])
