@@ -70,7 +70,7 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
 
 
 @pytest.mark.parametrize("step", [TiledEEN.step, FastTiledEEN.step], ids=["plain", "fast"])
-@pytest.mark.parametrize("arrival, trail, share", [(0.1, 0, 0.1), (0.1, 255, 0), (0.12, 0, 0)])
+@pytest.mark.parametrize("arrival, trail, share", [(0.09, 0, 0.1), (0.09, 255, 0), (0.11, 0, 0)])
 def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(step, arrival, trail, share):
     model = FastTiledEEN(FORK, replace(TINY_TILED.model, arrival=arrival), (0.0,))
     predictor, count = model.requires_grad_(False).predictor, 200

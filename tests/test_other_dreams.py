@@ -36,10 +36,13 @@ def birds(actions):
     return np.array([scripted.bird_row(frame) for frame in both("FlappyBird", [0] * 6, actions)])
 
 
-@pytest.mark.parametrize("one, other", [(2, 5), (3, 4)], ids=["up-down", "right-left"])
-def test_the_submarine_goes_the_way_that_the_real_one_does(one, other):
-    real, dream = submarines(one) - submarines(other)
-    assert np.linalg.norm(dream - real) < np.linalg.norm(real) / 2
+def test_enemies_enter_an_empty_sea():
+    envs = gym.make_vec("EENDream-Seaquest-v0", 6)
+    envs.reset(seed=0, options={"start": 0})
+    frames = np.stack([envs.step(np.full(6, 5))[0][:, -1] for _ in range(150)])
+    upper_lanes = frames[..., 25:50, :] > 70  # the submarine dives through them, to the floor
+    assert not upper_lanes[0].any()
+    assert upper_lanes[100:].any((0, 2, 3)).sum() >= 4
 
 
 def test_a_flap_lifts_the_bird():
@@ -47,7 +50,6 @@ def test_a_flap_lifts_the_bird():
     assert real > 10 and dream == pytest.approx(real, rel=0.25)
 
 
-@pytest.mark.xfail(reason="the shipped dream is up to 2.9 pixels off", raises=AssertionError)
 def test_the_submarine_is_within_2_pixels_of_the_real_one():
     assert max(np.abs(np.diff(submarines(action), axis=0)).max() for action in (2, 3, 4, 5)) < 2
 

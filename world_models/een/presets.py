@@ -44,7 +44,7 @@ def _paper(**sizes: Any) -> Preset:
 
 PRESETS = {
     "dream": Preset(
-        TiledConfig(threshold=32, gate_odds=0.005, focus=0.05, arrival=0.001),
+        TiledConfig(threshold=32, gate_odds=0.005, focus=0.07, arrival=3e-4),
         "muon",
         rate=7e-3,
         batch=160,

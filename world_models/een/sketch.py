@@ -107,14 +107,14 @@ class Sketch:
         place has the share `focus` of its odds: such a mark would be a speck anywhere.
 
         In `still` tiles, (N, 1), it has little to be wrong about, and rare things do arrive.
-        So there, any mark with odds of `arrival` or more comes at those odds.
+        So there, any mark with a chance of `arrival` or more comes at its own odds.
         """
         odds = self._odds()
         total = self._by_frame(odds.sum(1)).sum(1)
         marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[:, 0]
         likeliest = self._by_frame(odds.amax(1)).amax(1)
         marked &= likeliest >= focus * total
-        entrances = still & (odds >= arrival)
+        entrances = still & (odds >= arrival * (1 + total[self.frames, None]))
         arriving = self._by_frame((odds * entrances).sum(1)).sum(1)
         likely = odds >= RAREST_PLACE * likeliest[self.frames, None]
         odds = odds * torch.where(marked[self.frames, None], likely, entrances)

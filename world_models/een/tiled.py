@@ -49,7 +49,7 @@ class TiledConfig:
     gate_odds: float = 0.02  # a tile with lower odds of changing is copied
     doubt: float = 0.25  # these three shape only the sampling; see `Sketch.sample`
     focus: float = 0.0
-    arrival: float = 1e30  # none
+    arrival: float = 1.0
 
     def __post_init__(self) -> None:
         limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}

@@ -139,7 +139,7 @@ def sample(
                     sums[row] += odds[row, choice]
             elif _still(trail[b].ravel(), pixels[tile]):
                 for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= arrival
+                    odds[row, choice] *= odds[row, choice] >= arrival * (1 + total)
                     sums[row] += odds[row, choice]
         if marked or noise[b, 0] > 1 / (1 + sums.sum()):
             row = _draw(sums, noise[b, 1])
