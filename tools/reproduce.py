@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -41,8 +41,10 @@ class Reproduce:
     hidden: int | None = None
     """Units in each linear layer of phi: 1,000."""
     batch: int | None = None
+    optimizer: Literal["adam", "muon"] = "adam"
+    """The paper has Adam. Muon gets much further in a few minutes."""
     rate: float | None = None
-    """Adam's learning rate: 0.0005."""
+    """The learning rate: 0.0005."""
     loss: Loss | None = None
     """l1 for poke, and l2 for the others."""
     k: int = 128
@@ -67,13 +69,10 @@ def main(arguments: Sequence[str]) -> None:
     name = "paper" if domain == "breakout" else f"paper-{domain}"
     given = Episodes(*options.data) if options.data else None
     recipe = given.recipe if given else SOURCES[domain].recipe
-    plans = {
-        x: (
-            find_preset(name, recipe, options.batch, options.rate, method=x, **changes),
-            Budget(minutes, options.steps),
-        )
-        for x in options.methods
-    }
+    plans = {}
+    for method in options.methods:
+        preset = find_preset(name, recipe, options.batch, options.rate, method=method, **changes)
+        plans[method] = replace(preset, optimizer=options.optimizer), Budget(minutes, options.steps)
     data = given or record(domain, out / "data", seed=options.seed)
     data.positions("test")  # too little data should stop us before the training
     for method, (preset, budget) in plans.items():

@@ -14,14 +14,15 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised momentum for the linear layers' matrices, and Adam for all else."""
+    """Orthogonalised momentum for the linear layers' matrices, and Adam for all else.
 
-    def __init__(self, model: nn.Module, rate: float) -> None:
-        matrices = {
-            layer.weight: None
-            for layer in model.modules()
-            if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= SMALLEST_MATRIX
-        }
+    With `convolutions`, their kernels count as matrices too.
+    """
+
+    def __init__(self, model: nn.Module, rate: float, convolutions: bool = False) -> None:
+        kinds: Any = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d) if convolutions else nn.Linear
+        weights: list[Any] = [x.weight for x in model.modules() if isinstance(x, kinds)]
+        matrices = {x: None for x in weights if min(x.flatten(1).shape) >= SMALLEST_MATRIX}
         rest = [parameter for parameter in model.parameters() if parameter not in matrices]
         groups = [{"params": list(matrices), "matrix": True}, {"params": rest, "matrix": False}]
         super().__init__(groups, {"lr": rate})
@@ -39,6 +40,7 @@ class Muon(torch.optim.Optimizer):
             if not (state := self.state[matrix]):
                 state["mean"] = torch.zeros_like(matrix)
             update = matrix.grad.lerp(state["mean"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+            matrix, update = matrix.view(len(matrix), -1), update.flatten(1)
             tall = len(matrix) > matrix.shape[1]
             by_side[min(matrix.shape)].append((matrix.T, update.T) if tall else (matrix, update))
         for pairs in by_side.values():

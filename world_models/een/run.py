@@ -80,7 +80,7 @@ class Run:
         self.saved = nn.ModuleDict({"model": model, "streams": self.streams})
         trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.optimizer = (
-            Muon(model, preset.rate)
+            Muon(model, preset.rate, convolutions=isinstance(model, ConvModel))
             if preset.optimizer == "muon"
             else torch.optim.Adam(trainable, preset.rate, foreach=True)
         )
