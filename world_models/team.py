@@ -63,6 +63,7 @@ def join_team(device: torch.device) -> Iterator[Team]:
     """A process group that the caller has set up is used, and left as it is."""
     if dist.is_initialized():
         yield Team(device, dist.get_rank(), dist.get_world_size())
+        dist.barrier()  # gloo's threads abort the process if they free our tensors as Python exits
         return
     if not dist.is_torchelastic_launched():
         yield Team(device)
@@ -72,6 +73,7 @@ def join_team(device: torch.device) -> Iterator[Team]:
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        with join_team(device) as team:
+            yield team
     finally:
         dist.destroy_process_group()
