@@ -182,9 +182,9 @@ class ConvEEN(ConvModel):
             nn.Linear(config.hidden, config.latent_size),
             nn.Tanh(),
         )
-        # Alike at all places to begin with, or a short run learns how much moved but not which way.
-        alike = FIRST_WEIGHTS * torch.randn(config.hidden, config.features)
-        first.weight.data.copy_(alike.repeat_interleave(places, dim=1))
+        if places > 1:  # start them alike, or a short run learns how much moved but not which way
+            alike = FIRST_WEIGHTS * torch.randn(config.hidden, config.features)
+            first.weight.data.copy_(alike.repeat_interleave(places, dim=1))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
