@@ -131,6 +131,9 @@ def sample(
             total, likeliest = total + value, max(likeliest, value)
         marked = total / (1 + total) > doubt + (1 - 2 * doubt) * noise[b, 0]
         marked &= likeliest >= focus * total
+        rarest = arrival * (1 + total)
+        if not marked and likeliest < rarest:  # most frames
+            continue
         sums = np.zeros(len(odds), np.float32)
         for row, tile in enumerate(tiles[first[b] : first[b + 1]]):
             if marked:
@@ -139,7 +142,7 @@ def sample(
                     sums[row] += odds[row, choice]
             elif _still(trail[b].ravel(), pixels[tile]):
                 for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= arrival * (1 + total)
+                    odds[row, choice] *= odds[row, choice] >= rarest
                     sums[row] += odds[row, choice]
         if marked or noise[b, 0] > 1 / (1 + sums.sum()):
             row = _draw(sums, noise[b, 1])
