@@ -8,7 +8,6 @@ from eendream.errors import optional_module
 
 # It asks for pygame, which would overwrite our pygame-ce.
 INSTALL = "pip install --no-deps flappy-bird-gymnasium==0.4.0"
-FRAME_SKIP = 2
 
 
 class FlappyEnv(Twin):
@@ -17,6 +16,8 @@ class FlappyEnv(Twin):
     Actions: 0 nothing, 1 one flap. A step is two frames of the game.
     Reward: 1 for each pipe that is passed. End: a crash.
     """
+
+    frame_skip = 2
 
     def open_game(self) -> gym.Env:
         import pygame
@@ -43,7 +44,7 @@ class FlappyEnv(Twin):
         return self._look(), info
 
     def advance(self, action: np.ndarray) -> Step:
-        for frame in range(FRAME_SKIP):
+        for frame in range(self.frame_skip):
             _, _, crashed, _, info = self.game.step(0 if frame else int(action))
             if crashed:
                 break
@@ -53,3 +54,9 @@ class FlappyEnv(Twin):
     def _look(self) -> np.ndarray:
         self.game._draw_surface(show_score=False, show_rays=False)
         return frame_of(self.game._surface, self.recipe.frame_shape)
+
+
+class FlappingEnv(FlappyEnv):
+    """A stand-in for the paper's recordings, which keep each fourth frame of the game."""
+
+    frame_skip = 4

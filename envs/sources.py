@@ -60,6 +60,13 @@ SOURCES = {
         model="flappybird",
         episode_steps=500,
     ),
+    "flapping": Source(
+        "EENReal-Flapping-v0",
+        Recipe("FlappyBird", "frame skip 4", (3, 128, 72), 4, ("NOOP", "FLAP")),
+        agent="scripted",
+        steps_per_second=8,
+        episode_steps=250,
+    ),
     "pusht": Source(
         "EENReal-PushT-v0",
         _continuous("PushT", "the pusher moves and rests", (3, 72, 72), 1, "RIGHT", "UP"),

@@ -68,12 +68,13 @@ def main(arguments: Sequence[str]) -> None:
     changes = {"features": options.features, "hidden": options.hidden, "loss": options.loss}
     name = "paper" if domain == "breakout" else f"paper-{domain}"
     given = Episodes(*options.data) if options.data else None
-    recipe = given.recipe if given else SOURCES[domain].recipe
+    source = "flapping" if domain == "flappybird" else domain
+    recipe = given.recipe if given else SOURCES[source].recipe
     plans = {}
     for method in options.methods:
         preset = find_preset(name, recipe, options.batch, options.rate, method=method, **changes)
         plans[method] = replace(preset, optimizer=options.optimizer), Budget(minutes, options.steps)
-    data = given or record(domain, out / "data", seed=options.seed)
+    data = given or record(source, out / "data", seed=options.seed)
     data.positions("test")  # too little data should stop us before the training
     for method, (preset, budget) in plans.items():
         print(f"Training {out / method}")

@@ -19,6 +19,7 @@ from eendream.recipe import Recipe
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
 MOVE_NOISE = 0.4
 FIRST_WEIGHTS = 0.3  # large, so that the noise of early steps does not drown them
+COVER_GAIN, COVER_BIAS = 4, -1  # at first, scenery shows through three quarters of the paint
 SOFT_SHARE = 0.9  # of the budget, over which l1 hardens from l2
 
 Method = Literal["een", "deterministic", "gan", "alternating"]
@@ -38,6 +39,7 @@ class ConvConfig:
     actions: bool = False  # whether the model is told the actions
     joint: bool = False  # keep training z = 0, in place of the frozen copy
     relative: bool = False  # make z tell how things move, and not where to
+    scenery: bool = False  # paint over a learned still picture, for frames in which most things move
 
     def __post_init__(self) -> None:
         limits = {"predicted": 16, "latent_size": 1024, "features": 1024, "hidden": 8192}
@@ -63,9 +65,9 @@ def normal_like(z: Tensor) -> Tensor:
     return torch.randn(z.shape).to(z)  # from the CPU's generator, which the trainer seeds
 
 
-def cells(recipe: Recipe) -> int:
-    """The places that are left after four halvings."""
-    return math.prod(math.ceil(side / 16) for side in recipe.frame_shape[1:])
+def cells(recipe: Recipe, stride: int = 16) -> int:
+    """The places that are left after halvings, by default four."""
+    return math.prod(math.ceil(side / stride) for side in recipe.frame_shape[1:])
 
 
 class ForwardModel(nn.Module):
@@ -74,6 +76,8 @@ class ForwardModel(nn.Module):
     def __init__(self, recipe: Recipe, config: ConvConfig) -> None:
         super().__init__()
         channels, features = recipe.frame_shape[0], config.features
+        painted = config.predicted * (channels + config.scenery)
+        self.predicted = config.predicted
         self.encoder = halvings(recipe.context * channels, features, (7, 5, 5))  # f1
         self.latent = nn.Linear(config.latent_size, features, bias=False)  # W
         self.actions = ActionEmbedding(recipe, features) if config.actions else None
@@ -84,7 +88,7 @@ class ForwardModel(nn.Module):
             nn.ConvTranspose2d(features, features, 4, stride=2, padding=1),
             nn.BatchNorm2d(features),
             nn.ReLU(),
-            last := nn.ConvTranspose2d(features, config.predicted * channels, 4, 2, padding=1),
+            last := nn.ConvTranspose2d(features, painted, 4, stride=2, padding=1),
         )
         for parameter in last.parameters():
             nn.init.zeros_(parameter)  # so training starts from copying the last frame
@@ -100,10 +104,34 @@ class ForwardModel(nn.Module):
         return code + self.actions(recent_actions(state, actions))[:, :, None, None]
 
     def decode(self, state: State, code: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        code, last = code + self.latent(z)[:, :, None, None], state["frames"][:, -1:] / 255
-        channels, height, width = last.shape[2:]
-        change = self.decoder(code)[..., :height, :width].unflatten(1, (-1, channels))
-        return last + change, torch.cat([code.mean((2, 3)), code.amax((2, 3))], dim=1)
+        code = code + self.latent(z)[:, :, None, None]
+        height, width = state["frames"].shape[3:]
+        drawn = self.decoder(code)[..., :height, :width].unflatten(1, (self.predicted, -1))
+        return self.finish(state, drawn), torch.cat([code.mean((2, 3)), code.amax((2, 3))], dim=1)
+
+    def finish(self, state: State, drawn: Tensor) -> Tensor:
+        return state["frames"][:, -1:] / 255 + drawn
+
+
+class Painter(ForwardModel):
+    """An f(x, z) that paints over a learned still picture: a colour and a cover for each pixel.
+
+    A difference from the last frame must undo each moving thing exactly, or it leaves a ghost.
+    """
+
+    def __init__(self, recipe: Recipe, config: ConvConfig) -> None:
+        super().__init__(recipe, config)
+        self.scenery = nn.Parameter(torch.zeros(recipe.frame_shape))
+        # One row of a plain sky looks like the next, so a shared W cannot say where a thing enters.
+        self.places = nn.Linear(config.latent_size, cells(recipe, 8) * config.features)
+
+    def decode(self, state: State, code: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        places = self.places(z).unflatten(1, (*code.shape[2:], -1)).permute(0, 3, 1, 2)
+        return super().decode(state, code + places, z)
+
+    def finish(self, state: State, drawn: Tensor) -> Tensor:
+        colour, cover = drawn[:, :, :-1] + 0.5, COVER_GAIN * drawn[:, :, -1:] + COVER_BIAS
+        return self.scenery.lerp(colour, cover.sigmoid())
 
 
 class ConvModel(EEN):
@@ -114,9 +142,13 @@ class ConvModel(EEN):
         self.config = config
         self.history, self.predicted = recipe.context, config.predicted
         self.latent_size, self.noise_size = config.latent_size, 1
-        self.f = ForwardModel(recipe, config)
+        self.f = (Painter if config.scenery else ForwardModel)(recipe, config)
         self.outcome = OutcomeHead(2 * config.features, rewards)
         self.softness = 0.0
+
+    def prepare(self, sample: Truth) -> None:
+        if isinstance(self.f, Painter):
+            self.f.scenery.data[:] = sample.last.median(0).values / 255
 
     def pace(self, fraction: float) -> None:
         """Under plain l1 the many still pixels outvote the rest, and f never stops copying."""
@@ -182,7 +214,8 @@ class ConvEEN(ConvModel):
             nn.Linear(config.hidden, config.latent_size),
             nn.Tanh(),
         )
-        if places > 1:  # start them alike, or a short run learns how much moved but not which way
+        # Start them alike, or a short run learns how much moved but not which way.
+        if places > 1 and not config.scenery:  # a painter's z tells where, too
             alike = FIRST_WEIGHTS * torch.randn(config.hidden, config.features)
             first.weight.data.copy_(alike.repeat_interleave(places, dim=1))
 

@@ -68,7 +68,7 @@ PRESETS = {
     # The paper's five domains. Their frame sizes and contexts are in their sources' recipes.
     "paper": _paper(),
     "paper-seaquest": _paper(latent_size=8),
-    "paper-flappybird": _paper(latent_size=8),
+    "paper-flappybird": _paper(latent_size=8, scenery=True),
     "paper-poke": _paper(latent_size=8, predicted=1, loss="l1"),
     "paper-driving": _paper(latent_size=32),
 }
