@@ -78,7 +78,9 @@ def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Ag
         return HumanAgent(recipe)
     if name == "scripted":
         if recipe.source not in SCRIPTS or source_of(recipe).agent != name:
-            raise InputError("Only flappybird, pusht, carracing and driving have scripted players.")
+            raise InputError(
+                "Only flappybird, flapping, pusht, carracing and driving have scripted players."
+            )
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
     return PolicyAgent(recipe, (_read_zip if path.is_file() else read_policy)(path, recipe))

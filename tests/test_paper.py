@@ -25,13 +25,14 @@ from eendream.replay import real_state, real_truth
     [
         ("breakout", (1, 84, 84), 4, 4, 2, "l2"),
         ("seaquest", (1, 84, 84), 4, 4, 8, "l2"),
-        ("flappybird", (3, 128, 72), 4, 4, 8, "l2"),
+        ("flapping", (3, 128, 72), 4, 4, 8, "l2"),
         ("poke", (3, 240, 240), 1, 1, 8, "l1"),
         ("driving", (3, 72, 160), 4, 4, 32, "l2"),
     ],
 )
 def test_each_domain_has_the_papers_sizes(source, shape, context, predicted, latents, loss):
-    recipe, name = SOURCES[source].recipe, f"paper-{source}".removesuffix("-breakout")
+    recipe = SOURCES[source].recipe
+    name = {"breakout": "paper", "flapping": "paper-flappybird"}.get(source, f"paper-{source}")
     model = find_preset(name, recipe).model
     assert (recipe.frame_shape, recipe.context) == (shape, context)
     assert (model.predicted, model.latent_size, model.loss) == (predicted, latents, loss)
@@ -50,6 +51,13 @@ def test_only_a_baseline_with_z_gains_from_more_draws(method, low, high, fork, t
     train_een(fork, tmp_path, preset, Budget(60, 200))
     curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
     assert low <= curves["een"][-1] - curves["een"][0] <= high
+
+
+def test_a_painter_learns_both_places_that_a_block_can_go(fork, tmp_path):
+    preset = replace(TINY_CONV, model=replace(TINY_CONV.model, scenery=True))
+    train_een(fork, tmp_path, preset, Budget(60, 200))
+    curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
+    assert curves["een"][-1] > max(curves["een"][0], curves["deterministic"][0]) + 3
 
 
 def test_each_player_of_the_gan_learns_from_its_own_loss(fork):

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eendream.een.base import Lesson, Truth
-from eendream.een.conv import ConvConfig, ConvEEN, ConvModel, cells, halvings, normal_like, stacked
+from eendream.een.conv import ConvConfig, ConvEEN, ConvModel, normal_like
+from eendream.een.forward import cells, halvings, stacked
 from eendream.protocol import State
 from eendream.recipe import Recipe
 

@@ -1,17 +1,16 @@
 """The EEN of Henaff, Zhao and LeCun: f(x, z) = f2(f1(x) + Wz), with z = phi(residual)."""
 
 import copy
-import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, Lesson, Loss, Truth, pixel_loss, recent_actions
-from eendream.een.heads import ActionEmbedding, OutcomeHead
+from eendream.een.base import EEN, Lesson, Loss, Truth, pixel_loss
+from eendream.een.forward import ForwardModel, Painter, cells, halvings, stacked
+from eendream.een.heads import OutcomeHead
 from eendream.errors import require_range
 from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
@@ -19,7 +18,6 @@ from eendream.recipe import Recipe
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
 MOVE_NOISE = 0.4
 FIRST_WEIGHTS = 0.3  # large, so that the noise of early steps does not drown them
-COVER_GAIN, COVER_BIAS = 4, -1  # at first, scenery shows through three quarters of the paint
 SOFT_SHARE = 0.9  # of the budget, over which l1 hardens from l2
 
 Method = Literal["een", "deterministic", "gan", "alternating"]
@@ -39,7 +37,9 @@ class ConvConfig:
     actions: bool = False  # whether the model is told the actions
     joint: bool = False  # keep training z = 0, in place of the frozen copy
     relative: bool = False  # make z tell how things move, and not where to
-    scenery: bool = False  # paint over a learned still picture, for frames in which most things move
+    scenery: bool = (
+        False  # paint over a learned still picture, for frames in which most things move
+    )
 
     def __post_init__(self) -> None:
         limits = {"predicted": 16, "latent_size": 1024, "features": 1024, "hidden": 8192}
@@ -47,91 +47,8 @@ class ConvConfig:
             require_range(name, getattr(self, name), 1, most)
 
 
-def halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    sizes = pairwise([channels] + [features] * len(kernels))
-    for (inputs, outputs), kernel in zip(sizes, kernels, strict=True):
-        convolution = nn.Conv2d(inputs, outputs, kernel, stride=2, padding=kernel // 2)
-        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
-    return nn.Sequential(*layers)
-
-
-def stacked(frames: Tensor) -> Tensor:
-    """Frames (B, T, C, H, W) as one image, laid out as convolutions like it."""
-    return frames.flatten(1, 2).contiguous(memory_format=torch.channels_last)
-
-
 def normal_like(z: Tensor) -> Tensor:
     return torch.randn(z.shape).to(z)  # from the CPU's generator, which the trainer seeds
-
-
-def cells(recipe: Recipe, stride: int = 16) -> int:
-    """The places that are left after halvings, by default four."""
-    return math.prod(math.ceil(side / stride) for side in recipe.frame_shape[1:])
-
-
-class ForwardModel(nn.Module):
-    """f(x, z). It predicts the difference from the last frame, in pixels from 0 to 1."""
-
-    def __init__(self, recipe: Recipe, config: ConvConfig) -> None:
-        super().__init__()
-        channels, features = recipe.frame_shape[0], config.features
-        painted = config.predicted * (channels + config.scenery)
-        self.predicted = config.predicted
-        self.encoder = halvings(recipe.context * channels, features, (7, 5, 5))  # f1
-        self.latent = nn.Linear(config.latent_size, features, bias=False)  # W
-        self.actions = ActionEmbedding(recipe, features) if config.actions else None
-        self.decoder = nn.Sequential(  # f2
-            nn.ConvTranspose2d(features, features, 3, stride=2, padding=1, output_padding=1),
-            nn.BatchNorm2d(features),
-            nn.ReLU(),
-            nn.ConvTranspose2d(features, features, 4, stride=2, padding=1),
-            nn.BatchNorm2d(features),
-            nn.ReLU(),
-            last := nn.ConvTranspose2d(features, painted, 4, stride=2, padding=1),
-        )
-        for parameter in last.parameters():
-            nn.init.zeros_(parameter)  # so training starts from copying the last frame
-
-    def forward(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        """The frames (B, predicted, C, H, W), and the features that they were decoded from."""
-        return self.decode(state, self.encode(state, actions), z)
-
-    def encode(self, state: State, actions: Tensor) -> Tensor:
-        code = self.encoder(stacked(state["frames"]) / 255)
-        if self.actions is None:
-            return code
-        return code + self.actions(recent_actions(state, actions))[:, :, None, None]
-
-    def decode(self, state: State, code: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        code = code + self.latent(z)[:, :, None, None]
-        height, width = state["frames"].shape[3:]
-        drawn = self.decoder(code)[..., :height, :width].unflatten(1, (self.predicted, -1))
-        return self.finish(state, drawn), torch.cat([code.mean((2, 3)), code.amax((2, 3))], dim=1)
-
-    def finish(self, state: State, drawn: Tensor) -> Tensor:
-        return state["frames"][:, -1:] / 255 + drawn
-
-
-class Painter(ForwardModel):
-    """An f(x, z) that paints over a learned still picture: a colour and a cover for each pixel.
-
-    A difference from the last frame must undo each moving thing exactly, or it leaves a ghost.
-    """
-
-    def __init__(self, recipe: Recipe, config: ConvConfig) -> None:
-        super().__init__(recipe, config)
-        self.scenery = nn.Parameter(torch.zeros(recipe.frame_shape))
-        # One row of a plain sky looks like the next, so a shared W cannot say where a thing enters.
-        self.places = nn.Linear(config.latent_size, cells(recipe, 8) * config.features)
-
-    def decode(self, state: State, code: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        places = self.places(z).unflatten(1, (*code.shape[2:], -1)).permute(0, 3, 1, 2)
-        return super().decode(state, code + places, z)
-
-    def finish(self, state: State, drawn: Tensor) -> Tensor:
-        colour, cover = drawn[:, :, :-1] + 0.5, COVER_GAIN * drawn[:, :, -1:] + COVER_BIAS
-        return self.scenery.lerp(colour, cover.sigmoid())
 
 
 class ConvModel(EEN):
@@ -142,7 +59,8 @@ class ConvModel(EEN):
         self.config = config
         self.history, self.predicted = recipe.context, config.predicted
         self.latent_size, self.noise_size = config.latent_size, 1
-        self.f = (Painter if config.scenery else ForwardModel)(recipe, config)
+        kind = Painter if config.scenery else ForwardModel
+        self.f = kind(recipe, config.predicted, config.latent_size, config.features, config.actions)
         self.outcome = OutcomeHead(2 * config.features, rewards)
         self.softness = 0.0
 
