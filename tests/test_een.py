@@ -8,9 +8,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED
+from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, write_door
 
 from eendream import metrics
+from eendream.budget import Budget
 from eendream.een.base import pixel_loss
 from eendream.een.conv import ConvConfig, ConvEEN
 from eendream.een.fast.model import FastTiledEEN
@@ -18,6 +19,7 @@ from eendream.een.grid import Grid
 from eendream.een.predictor import HAUNT_GAIN
 from eendream.een.sketch import DARKER, MAPS
 from eendream.een.tiled import TiledEEN
+from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
 from eendream.models import load_model
 from eendream.muon import Muon
@@ -67,6 +69,14 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
     frames, rewards, ends, z = futures(tiled, 0)
     assert (frames == MIDDLE).all()
     assert not (z.any() or rewards.any() or ends.any())
+
+
+def test_drilling_a_chance_event_does_not_make_it_common(tmp_path):
+    data = write_door(tmp_path / "data", np.random.default_rng(0), chance=0.15)
+    preset = replace(TINY_TILED, model=replace(TINY_TILED.model, arrival=3e-4))
+    train_een(data, tmp_path / "model", preset, Budget(60, 300))
+    frames = futures(tmp_path / "model", 0, count=1000)[0]
+    assert frames.any((1, 2, 3)).mean() == pytest.approx(0.15, abs=0.08)
 
 
 @pytest.mark.parametrize("step", [TiledEEN.step, FastTiledEEN.step], ids=["plain", "fast"])

@@ -52,7 +52,7 @@ def test_on_random_weights_and_colour_frames(context, bounds):
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
     model.predictor.gate.near.bias += 1
-    model.prepare(Truth(frames[:, 0], *[None] * 4))
+    model.prepare(Truth(frames[:, 0], *[None] * 5))
     model.freeze()
     same, marked = agreement(model, model.start(frames, actions), actions[:, 0], "sampled")
     assert same > 0.95 and marked > 0.1

@@ -48,6 +48,17 @@ def write_fork(folder, rng, episodes=200):
     return Episodes(folder)
 
 
+def write_door(folder, rng, chance, episodes=150):
+    """In an empty scene, a block turns up at the left by `chance`, whatever the action."""
+    with write_episodes(folder, FORK, {}) as writer:
+        for _ in range(episodes):
+            writer.begin(0 * LEFT)
+            while rng.random() > chance:
+                writer.add(rng.integers(2), 0 * LEFT, 0.0, False)
+            writer.add(rng.integers(2), LEFT, 0.0, True)
+    return Episodes(folder)
+
+
 def cue_picture(cue):
     return np.full((2, 36, 36), 255 * cue, np.uint8)
 

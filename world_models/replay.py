@@ -40,4 +40,5 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
 def real_truth(model: WorldModel, data: Episodes, positions: np.ndarray) -> Truth:
     future = data.future(positions, model.predicted)
     arrays = future.actions[:, 0], future.frames, future.rewards[:, 0], future.terminated[:, 0]
-    return Truth(*(on_device(model, array) for array in (data.frames(positions), *arrays)))
+    uniform = np.ones(len(positions), np.float32)
+    return Truth(*(on_device(model, x) for x in (data.frames(positions), *arrays, uniform)))

@@ -22,6 +22,7 @@ class Truth:
     frames: Tensor  # uint8 (B, predicted, C, H, W)
     rewards: Tensor  # (B,)
     terminated: Tensor  # (B,)
+    oversampling: Tensor  # (B,), how much more often each is drawn than by a uniform draw
 
     def rows(self, which: slice) -> "Truth":
         return Truth(*(tensor[which] for tensor in vars(self).values()))

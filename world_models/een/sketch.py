@@ -124,14 +124,14 @@ class Sketch:
         return self._marks(marked, tiles, choices.gather(1, tiles[:, None])[:, 0])
 
     def prior_loss(self, marks: Tensor) -> Tensor:
-        """The negative log-likelihood of the marks, and of their absence."""
+        """The negative log-likelihood of the marks, and of their absence: (batch,)."""
         frames = marks[:, 0].nonzero()[:, 0]
         sign, *pixel = marks[frames].unbind(1)
         tiles, places = self.grid.locate(*pixel)
         rows = self.row_numbers()[frames, tiles]
         chosen = self._log_odds()[rows, (sign > 0) * self.grid.values + places]
         total = self._by_frame(self._odds().sum(1)).sum(1)
-        return (total.log1p().sum() - chosen.sum()) / self.batch
+        return total.log1p().index_add(0, frames, -chosen)
 
     def _log_odds(self) -> Tensor:
         return self.maps[:, DARKER:].flatten(1).clamp(-30, 30)

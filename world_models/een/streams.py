@@ -1,5 +1,7 @@
 """Training batches that follow episodes, dwell on hard frames and feed on the model's own."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from eendream.replay import on_device, real_state, real_truth
 
 CANDIDATES = 64  # positions looked at for each one that is picked by difficulty
 DRILL_LENGTH = 1.5
+IDLE_ROAMING = 0.4  # the share of roaming streams that land just anywhere
 DUST_CHANCE, DUST_PIXELS = 0.5, 3
 
 
@@ -32,6 +35,8 @@ class Streams(nn.Module):
         self.data, self.plain = data, length == 1
         self.roaming = batch if self.plain else batch // 2
         self.lengths = np.where(np.arange(batch) < self.roaming, length, DRILL_LENGTH)
+        seeking = np.where(np.arange(batch) < self.roaming, 1 - IDLE_ROAMING, 1)
+        self.picked = np.mean(seeking / self.lengths)  # the share of samples picked for difficulty
         self.choices = data.positions("train", model.predicted)
         self.register_buffer("positions", torch.full((batch,), -1))
         self.register_buffer("difficulty", torch.ones(len(data.rows), dtype=torch.float16))
@@ -57,7 +62,10 @@ class Streams(nn.Module):
                 _add_dust(model, state["frames"], np.flatnonzero(dusty), rng)
             for name, value in state.items():
                 getattr(self, name)[fresh] = value
-        return self._state(), real_truth(model, data, positions)
+        truth = real_truth(model, data, positions)
+        if not self.plain:
+            truth = replace(truth, oversampling=on_device(model, self._oversampling(rng)).float())
+        return self._state(), truth
 
     def advance(
         self, model: EEN, truth: Truth, own: Tensor, losses: Tensor, self_fed: float
@@ -74,15 +82,26 @@ class Streams(nn.Module):
     def _state(self) -> State:
         return {name: getattr(self, name) for name in self.names}
 
+    def _weights(self, positions: np.ndarray) -> np.ndarray:
+        return np.square(self.difficulty.numpy()[positions].astype(np.float32).clip(0.01, 8))
+
+    def _oversampling(self, rng: np.random.Generator) -> np.ndarray:
+        """From each position's chance to win a landing against other candidates."""
+        rivals = self._weights(rng.choice(self.choices, (256, CANDIDATES - 1))).sum(1)
+        weights = self._weights(self.positions.numpy())[:, None]
+        wins = (weights / (weights + rivals)).mean(1)
+        return 1 - self.picked + self.picked * CANDIDATES * wins
+
     def _landings(self, streams: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         candidates = rng.choice(self.choices, (len(streams), CANDIDATES))
-        weights = np.square(self.difficulty.numpy()[candidates].astype(np.float32).clip(0.01, 8))
+        weights = self._weights(candidates)
         picks = (weights / rng.exponential(size=weights.shape)).argmax(1)
         hard = candidates[np.arange(len(streams)), picks]
         # Roaming streams land a little early, and so reach the hard frame on their own frames.
         early = hard - rng.integers(4, size=len(streams))
         early = np.maximum(early, self.data.starts[self.data.episode_of(hard)])
-        roaming = np.where(self.plain | (rng.random(len(streams)) < 0.4), candidates[:, 0], early)
+        idle = self.plain | (rng.random(len(streams)) < IDLE_ROAMING)
+        roaming = np.where(idle, candidates[:, 0], early)
         return np.where(streams < self.roaming, roaming, hard)
 
 

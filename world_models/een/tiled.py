@@ -153,7 +153,8 @@ class TiledEEN(EEN):
             "gate": GATE_WEIGHT * self.grid.tiles * gate,
             "deterministic": pictures[0].mean(),
             "conditional": torch.stack(pictures)[1:].sum(0).mean(),
-            "prior": PRIOR_WEIGHT * prior,
+            # Chance events are hard, so drilling shows them too often. Their odds must stay true.
+            "prior": PRIOR_WEIGHT * (prior / truth.oversampling).mean(),
             "outcome": outcome.mean(),
         }
         counts = {"marks": marked / len(tiles), "tiles": len(forecast.sketch.tiles) / len(tiles)}
