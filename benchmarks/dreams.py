@@ -17,8 +17,12 @@ from eendream.envs.sources import SOURCES
 EPISODES, STEPS, MOMENTS = 12, 300, (10, 30, 100, 300)
 
 
+def blob_sizes(mask):
+    return np.bincount(ndimage.label(mask)[0].ravel())[1:]
+
+
 def largest(mask):
-    return np.bincount(ndimage.label(mask)[0].ravel())[1:].max(initial=0)
+    return blob_sizes(mask).max(initial=0)
 
 
 def has_submarine(frame):
@@ -44,7 +48,7 @@ def has_one_road(frame):
 
 
 def things_in_the_sea(frame):
-    return np.count_nonzero(np.bincount(ndimage.label(frame[0, 25:62] > 70)[0].ravel())[1:] >= 5)
+    return np.count_nonzero(blob_sizes(frame[0, 25:62] > 70) >= 5)
 
 
 def gap_height(frame):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -13,7 +13,7 @@ from eendream.budget import MOST_MINUTES, Budget
 from eendream.devices import tune_for_training
 from eendream.een.base import Loss
 from eendream.een.conv import Method
-from eendream.een.presets import find_preset
+from eendream.een.presets import Optimizer, find_preset
 from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
@@ -41,7 +41,7 @@ class Reproduce:
     hidden: int | None = None
     """Units in each linear layer of phi: 1,000."""
     batch: int | None = None
-    optimizer: Literal["adam", "muon"] = "adam"
+    optimizer: Optimizer = "adam"
     """The paper has Adam. Muon gets much further in a few minutes."""
     rate: float | None = None
     """The learning rate: 0.0005."""
@@ -65,15 +65,16 @@ def main(arguments: Sequence[str]) -> None:
     domain, out = options.domain, options.out or Path("runs", f"paper-{options.domain}")
     usual = 15 if options.steps is None else MOST_MINUTES
     minutes = usual if options.minutes is None else options.minutes
-    changes = {"features": options.features, "hidden": options.hidden, "loss": options.loss}
+    settings = "batch", "rate", "optimizer", "features", "hidden", "loss"
+    changes = {setting: getattr(options, setting) for setting in settings}
     name = "paper" if domain == "breakout" else f"paper-{domain}"
     given = Episodes(*options.data) if options.data else None
     source = "flapping" if domain == "flappybird" else domain
     recipe = given.recipe if given else SOURCES[source].recipe
     plans = {}
     for method in options.methods:
-        preset = find_preset(name, recipe, options.batch, options.rate, method=method, **changes)
-        plans[method] = replace(preset, optimizer=options.optimizer), Budget(minutes, options.steps)
+        preset = find_preset(name, recipe, method=method, **changes)
+        plans[method] = preset, Budget(minutes, options.steps)
     data = given or record(source, out / "data", seed=options.seed)
     data.positions("test")  # too little data should stop us before the training
     for method, (preset, budget) in plans.items():

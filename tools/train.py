@@ -54,6 +54,7 @@ class TrainEEN(TimedTraining):
     batch: int | None = None
     rate: float | None = None
     """The learning rate at its peak."""
+    optimizer: Literal["muon", "adam"] | None = None
     loss: Literal["l1", "l2"] | None = None
     predicted: int | None = None
     """paper: frames in one prediction."""
@@ -80,7 +81,9 @@ class TrainEEN(TimedTraining):
         names = ("method", "loss", "predicted", "latent_size", "features", "hidden", "threshold")
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        preset = preset_for(data, self.preset, self.batch, self.rate, **changes)
+        preset = preset_for(
+            data, self.preset, self.batch, self.rate, optimizer=self.optimizer, **changes
+        )
         with self.budget(preset.minutes) as budget:
             train_een(
                 data,

@@ -18,11 +18,13 @@ from eendream.recipe import NO_ACTIONS, Recipe
 BATCH_VALUES, SMALLEST_BATCH = 100_000, 32  # values in the moving tiles of one batch
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
 
+Optimizer = Literal["muon", "adam"]
+
 
 @dataclass(frozen=True)
 class Preset:
     model: TiledConfig | ConvConfig | VectorConfig
-    optimizer: Literal["muon", "adam"]
+    optimizer: Optimizer
     rate: float
     batch: int
     stage_one: float  # the share of the budget that trains the deterministic model alone
@@ -102,6 +104,7 @@ def find_preset(
     recipe: Recipe,
     batch: int | None = None,
     rate: float | None = None,
+    optimizer: Optimizer | None = None,
     **model_changes: Any,
 ) -> Preset:
     """A preset, or with no name the one that suits the data, with the changes that are not None."""
@@ -122,4 +125,5 @@ def find_preset(
     if isinstance(model, ConvConfig) and model.method in ("deterministic", "gan"):
         model = replace(model, features=2 * model.features)  # as the paper has them
     batch, rate = preset.batch if batch is None else batch, preset.rate if rate is None else rate
-    return replace(preset, model=model, batch=batch, rate=rate)
+    optimizer = optimizer or preset.optimizer
+    return replace(preset, model=model, batch=batch, rate=rate, optimizer=optimizer)
