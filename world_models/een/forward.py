@@ -11,7 +11,8 @@ from eendream.een.heads import ActionEmbedding
 from eendream.protocol import State
 from eendream.recipe import Recipe
 
-COVER_GAIN, COVER_BIAS = 4, -1  # so at first the paint covers about a quarter
+COVER_GAIN, COVER_BIAS = 4, -1
+LEAST_COVER = 0.2  # with none, a place that was given up to the scenery gets no gradient again
 
 
 def halvings(channels: int, features: int, kernels: tuple[int, ...]) -> nn.Sequential:
@@ -101,4 +102,4 @@ class Painter(ForwardModel):
 
     def finish(self, state: State, drawn: Tensor) -> Tensor:
         colour, cover = drawn[:, :, :-1] + 0.5, COVER_GAIN * drawn[:, :, -1:] + COVER_BIAS
-        return self.scenery.lerp(colour, cover.sigmoid())
+        return self.scenery.lerp(colour, LEAST_COVER + (1 - LEAST_COVER) * cover.sigmoid())
