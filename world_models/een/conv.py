@@ -37,9 +37,7 @@ class ConvConfig:
     actions: bool = False  # whether the model is told the actions
     joint: bool = False  # keep training z = 0, in place of the frozen copy
     relative: bool = False  # make z tell how things move, and not where to
-    scenery: bool = (
-        False  # paint over a learned still picture, for frames in which most things move
-    )
+    scenery: bool = False  # paint over a learned still picture, where most things move
 
     def __post_init__(self) -> None:
         limits = {"predicted": 16, "latent_size": 1024, "features": 1024, "hidden": 8192}
