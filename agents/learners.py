@@ -42,11 +42,12 @@ SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
 class Batch(VecEnvWrapper):
     """Notes each episode's true return, and hands the learner rewards of about unit size."""
 
-    def __init__(self, envs: VecEnv) -> None:
+    def __init__(self, envs: VecEnv, discount: float | None) -> None:
         self.recipe: Recipe = envs.get_attr("recipe", 0)[0]
+        self.discount = source_of(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
         if not self.clips:
-            envs = VecNormalize(envs, norm_obs=False, gamma=source_of(self.recipe).discount)
+            envs = VecNormalize(envs, norm_obs=False, gamma=self.discount)
         super().__init__(envs)
         self.episode_returns: deque[float] = deque(maxlen=200)
 
@@ -59,11 +60,12 @@ class Batch(VecEnvWrapper):
         return observations, rewards.clip(-1, 1) if self.clips else rewards, dones, infos
 
 
-def make_batch(env_id: str, model: str | Path | None, device: str) -> Batch:
+def make_batch(env_id: str, model: str | Path | None, device: str, discount: float | None) -> Batch:
     if is_dream(find_spec(env_id)):
         options: dict[str, Any] = {} if model is None else {"model": model}
-        return Batch(DreamVecEnv(env_id, DREAMS, device=device, **options))
-    return Batch(VecMonitor(DummyVecEnv([lambda: make_env(env_id, model)] * REAL_ENVIRONMENTS)))
+        return Batch(DreamVecEnv(env_id, DREAMS, device=device, **options), discount)
+    real = DummyVecEnv([lambda: make_env(env_id, model)] * REAL_ENVIRONMENTS)
+    return Batch(VecMonitor(real), discount)
 
 
 def make_learner(
@@ -76,7 +78,7 @@ def make_learner(
         envs,
         # Constant for the first half of the budget, then falling to zero.
         learning_rate=lambda _: rate * min(1.0, 2 * (1 - budget.fraction)),
-        gamma=source_of(recipe).discount,
+        gamma=envs.discount,
         gae_lambda=0.95,
         ent_coef=0.0 if recipe.continuous else 0.01,
         policy_kwargs=options,

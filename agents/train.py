@@ -105,6 +105,7 @@ def train_agent(
     model: str | Path | None = None,
     algorithm: Algorithm | None = None,
     rate: float = LEARNING_RATE,
+    discount: float | None = None,
     start_from: str | Path | None = None,
     compare: bool = True,
     seed: int = 0,
@@ -114,8 +115,9 @@ def train_agent(
     """With `compare`, an agent in a dream is also tried in that dream's real twin, for the plot."""
     require_seed(seed)
     require_range("rate", rate, 0, 1)
+    require_range("discount", discount or 0, 0, 1)
     out = Path(out)
-    spec, envs = find_spec(env_id), make_batch(env_id, model, device)
+    spec, envs = find_spec(env_id), make_batch(env_id, model, device, discount)
     recipe = envs.recipe
     algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device)

@@ -138,6 +138,8 @@ class TrainAgent(TimedTraining):
     """By default PPO in a dream, and A2C in a real environment."""
     rate: float | None = None
     """The learning rate at the start, by default 0.0007."""
+    discount: float | None = None
+    """By default the source's: 0.97 for most games."""
 
     def run(self, command: str) -> None:
         from eendream.agents.train import LEARNING_RATE, train_agent
@@ -150,6 +152,7 @@ class TrainAgent(TimedTraining):
                 model=self.model,
                 algorithm=self.algorithm,
                 rate=LEARNING_RATE if self.rate is None else self.rate,
+                discount=self.discount,
                 start_from=self.start_from,
                 seed=self.seed,
                 device=self.device,
