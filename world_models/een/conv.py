@@ -1,7 +1,7 @@
 """The EEN of Henaff, Zhao and LeCun: f(x, z) = f2(f1(x) + Wz), with z = phi(residual)."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import torch
@@ -16,7 +16,7 @@ from eendream.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.recipe import Recipe
 
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
-MOVE_NOISE = 0.4
+MOVE_NOISE, LARGEST_SHIFT = 0.4, 4
 FIRST_WEIGHTS = 0.3  # large, so that the noise of early steps does not drown them
 SOFT_SHARE = 0.9  # of the budget, over which l1 hardens from l2
 
@@ -156,17 +156,20 @@ class ConvEEN(ConvModel):
         return pixels, features
 
     def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
-        if conditional:
-            first = self._deterministic(state, truth.actions)
-            z = self._encode(state, truth.frames, first)
-            if self.config.relative and self.training:  # so z can hold only a few distinct moves
-                z = z + MOVE_NOISE * normal_like(z)
-            pixels, features = self.f(state, truth.actions, z)
-            predictions = {"deterministic": first, "conditional": pixels}
-        else:
+        augmented = self.config.relative and self.training
+        if augmented:
+            state, truth = _shifted(state, truth)
+        if not conditional:
             pixels, features = self.f(state, truth.actions, self.zeros(truth.actions))
-            predictions = {"deterministic": pixels}
-        losses = {name: self.error(x, truth.frames) for name, x in predictions.items()}
+            losses = {"deterministic": self.error(pixels, truth.frames)}
+            return self.lesson(losses, pixels, features, truth)
+        first = self._deterministic(state, truth.actions)
+        losses = {"deterministic": self.error(first, truth.frames)}
+        z = self._encode(state, truth.frames, first)
+        if augmented:  # so z holds only a few distinct moves, and nothing of where they happen
+            z, (state, truth) = z + MOVE_NOISE * normal_like(z), _shifted(state, truth)
+        pixels, features = self.f(state, truth.actions, z)
+        losses["conditional"] = self.error(pixels, truth.frames)
         return self.lesson(losses, pixels, features, truth)
 
     def _deterministic(self, state: State, actions: Tensor) -> Tensor:
@@ -177,6 +180,18 @@ class ConvEEN(ConvModel):
         if self.config.relative:
             seen = torch.cat([seen, state["frames"][:, -1:] / 255], dim=1)
         return self.phi(stacked(seen))
+
+
+def _shifted(state: State, truth: Truth) -> tuple[State, Truth]:
+    """Shift each sample by a few pixels, or f would learn by heart which move followed where."""
+    frames, context = torch.cat([state["frames"], truth.frames], dim=1), state["frames"].shape[1]
+    for axis in (3, 4):
+        size, shape = frames.shape[axis], [len(frames), 1, 1, 1, 1]
+        shifts = torch.randint(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(frames), 1))
+        shape[axis] = size
+        places = (torch.arange(size) + shifts).clamp(0, size - 1).view(shape).to(frames.device)
+        frames = frames.gather(axis, places.expand_as(frames))
+    return state | {"frames": frames[:, :context]}, replace(truth, frames=frames[:, context:])
 
 
 def _rounded(pixels: Tensor) -> Tensor:

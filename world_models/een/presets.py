@@ -59,8 +59,8 @@ PRESETS = {
     ),
     "moves": Preset(
         ConvConfig(predicted=1, latent_size=4, features=32, hidden=128, relative=True),
-        "adam",
-        rate=2e-3,
+        "muon",
+        rate=5e-3,
         batch=32,
         stage_one=0.3,
         stream_length=1,

@@ -13,7 +13,7 @@ from eendream.replay import on_device, real_state, real_truth
 
 CANDIDATES = 64  # positions looked at for each one that is picked by difficulty
 DRILL_LENGTH = 1.5
-IDLE_ROAMING = 0.4  # the share of roaming streams that land just anywhere
+IDLE_ROAMING, IDLE_DRILLING = 0.4, 0.2  # the shares of streams that land just anywhere
 DUST_CHANCE, DUST_PIXELS = 0.5, 3
 
 
@@ -28,6 +28,7 @@ class Streams(nn.Module):
     """
 
     positions: Tensor
+    oversampling: Tensor  # how much likelier each stream's landing was than by a uniform draw
     difficulty: Tensor  # the last loss at each position, over the mean of its batch
 
     def __init__(self, model: EEN, data: Episodes, batch: int, length: int) -> None:
@@ -35,10 +36,11 @@ class Streams(nn.Module):
         self.data, self.plain = data, length == 1
         self.roaming = batch if self.plain else batch // 2
         self.lengths = np.where(np.arange(batch) < self.roaming, length, DRILL_LENGTH)
-        seeking = np.where(np.arange(batch) < self.roaming, 1 - IDLE_ROAMING, 1)
-        self.picked = np.mean(seeking / self.lengths)  # the share of samples picked for difficulty
+        self.idle = np.where(np.arange(batch) < self.roaming, IDLE_ROAMING, IDLE_DRILLING)
+        self.predicted = model.predicted
         self.choices = data.positions("train", model.predicted)
         self.register_buffer("positions", torch.full((batch,), -1))
+        self.register_buffer("oversampling", torch.ones(batch))
         self.register_buffer("difficulty", torch.ones(len(data.rows), dtype=torch.float16))
         example = real_state(model, data, self.choices[:1].repeat(batch))
         self.names = list(example)
@@ -52,7 +54,7 @@ class Streams(nn.Module):
         # A stream that runs out wraps round to its episode's start, or starts would be rare.
         wraps = ~jumps & (positions + model.predicted >= data.stops[episodes])
         positions[wraps] = data.starts[episodes[wraps]]
-        positions[jumps] = self._landings(np.flatnonzero(jumps), rng)
+        self._land(np.flatnonzero(jumps), rng)
         fresh = np.flatnonzero(jumps | wraps)
         if len(fresh):
             state = real_state(model, data, positions[fresh])
@@ -62,10 +64,8 @@ class Streams(nn.Module):
                 _add_dust(model, state["frames"], np.flatnonzero(dusty), rng)
             for name, value in state.items():
                 getattr(self, name)[fresh] = value
-        truth = real_truth(model, data, positions)
-        if not self.plain:
-            truth = replace(truth, oversampling=on_device(model, self._oversampling(rng)).float())
-        return self._state(), truth
+        oversampling = on_device(model, self.oversampling.numpy().copy())
+        return self._state(), replace(real_truth(model, data, positions), oversampling=oversampling)
 
     def advance(
         self, model: EEN, truth: Truth, own: Tensor, losses: Tensor, self_fed: float
@@ -82,27 +82,22 @@ class Streams(nn.Module):
     def _state(self) -> State:
         return {name: getattr(self, name) for name in self.names}
 
-    def _weights(self, positions: np.ndarray) -> np.ndarray:
-        return np.square(self.difficulty.numpy()[positions].astype(np.float32).clip(0.01, 8))
-
-    def _oversampling(self, rng: np.random.Generator) -> np.ndarray:
-        """From each position's chance to win a landing against other candidates."""
-        rivals = self._weights(rng.choice(self.choices, (256, CANDIDATES - 1))).sum(1)
-        weights = self._weights(self.positions.numpy())[:, None]
-        wins = (weights / (weights + rivals)).mean(1)
-        return 1 - self.picked + self.picked * CANDIDATES * wins
-
-    def _landings(self, streams: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        candidates = rng.choice(self.choices, (len(streams), CANDIDATES))
-        weights = self._weights(candidates)
-        picks = (weights / rng.exponential(size=weights.shape)).argmax(1)
-        hard = candidates[np.arange(len(streams)), picks]
+    def _land(self, streams: np.ndarray, rng: np.random.Generator) -> None:
+        """Each picks among uniform candidates, so its odds against a uniform draw are exact."""
+        candidates, rows = rng.choice(self.choices, (len(streams), CANDIDATES)), range(len(streams))
+        if self.plain:
+            self.positions.numpy()[streams] = candidates[:, 0]
+            return
+        weights = np.square(self.difficulty.numpy()[candidates].astype(np.float32).clip(0.01, 8))
+        idle = self.idle[streams, None]
+        odds = idle + (1 - idle) * weights / weights.mean(1, keepdims=True)
+        picks = (odds / rng.exponential(size=odds.shape)).argmax(1)
+        self.oversampling.numpy()[streams] = odds[rows, picks]
         # Roaming streams land a little early, and so reach the hard frame on their own frames.
-        early = hard - rng.integers(4, size=len(streams))
-        early = np.maximum(early, self.data.starts[self.data.episode_of(hard)])
-        idle = self.plain | (rng.random(len(streams)) < IDLE_ROAMING)
-        roaming = np.where(idle, candidates[:, 0], early)
-        return np.where(streams < self.roaming, roaming, hard)
+        early = rng.integers(4, size=len(streams)) * (streams < self.roaming)
+        episodes = self.data.episode_of(hard := candidates[rows, picks])
+        starts, stops = self.data.starts[episodes], self.data.stops[episodes] - self.predicted
+        self.positions.numpy()[streams] = starts + (hard - early - starts) % (stops - starts)
 
 
 def _vary_idle_actions(

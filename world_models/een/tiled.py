@@ -151,9 +151,9 @@ class TiledEEN(EEN):
         outcome = OUTCOME_WEIGHT * torch.stack(outcomes).sum(0)
         losses = {
             "gate": GATE_WEIGHT * self.grid.tiles * gate,
-            "deterministic": pictures[0].mean(),
             "conditional": torch.stack(pictures)[1:].sum(0).mean(),
             # Chance events are hard, so drilling shows them too often. Their odds must stay true.
+            "deterministic": (pictures[0] / truth.oversampling).mean(),
             "prior": PRIOR_WEIGHT * (prior / truth.oversampling).mean(),
             "outcome": outcome.mean(),
         }
