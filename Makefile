@@ -5,13 +5,17 @@ BIN = .venv/bin
 
 setup: .venv/.installed
 
-.venv/.installed: setup.cfg constraints.txt
+.venv/.core: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.installed: .venv/.core
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[test,carracing,minari,pusht]'
 	$(BIN)/pip install --constraint constraints.txt --no-deps flappy-bird-gymnasium gym-pusht
 	touch $@
 
-demo: setup
+demo: .venv/.core
 	$(BIN)/eendream render breakout --out demo.gif --overwrite
 
 test: setup

@@ -1,45 +1,42 @@
 """Agents that choose actions: random, planning, stored by us, or from a Stable-Baselines3 zip."""
 
-import io
-import json
-import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from eendream import storage
 from eendream.agents.human import HumanAgent
-from eendream.agents.network import policy_for
+from eendream.agents.network import ALIASES, loaded, new_policy, policy_for
 from eendream.agents.planner import Planner
+from eendream.agents.sb3_zip import read_zip
 from eendream.agents.scripted import SCRIPTS, ScriptedAgent
 from eendream.budget import Budget
-from eendream.devices import seeded
 from eendream.envs.core import open_world
 from eendream.envs.make import stored_recipe
-from eendream.envs.sources import source_of
+from eendream.envs.sources import Source, source_of
 from eendream.errors import InputError
-from eendream.models import limited_weights
 from eendream.recipe import Recipe
 
 UNTRAINED = "random", "planner", "scripted", "human"
-LARGEST_ZIP_MEMBER = 2**30
-ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 
 
 class Agent(Protocol):
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """An action for each observation of a batch."""
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
+        """An action for each observation of a batch. `first` tells those that start an episode."""
 
 
 class RandomAgent:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
 
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
         return self.recipe.random_actions(rng, len(observations))
 
 
@@ -57,7 +54,9 @@ class PolicyAgent:
         features = policy.extract_features(torch.tensor(stack, device=policy.device))
         return policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
 
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
         logits = self.logits(observations)
         if self.recipe.continuous:
             noise = self.policy.log_std.detach().exp().cpu().numpy() * rng.normal(size=logits.shape)
@@ -83,7 +82,12 @@ def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Ag
             )
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
-    return PolicyAgent(recipe, (_read_zip if path.is_file() else read_policy)(path, recipe))
+    return PolicyAgent(recipe, (read_zip if path.is_file() else read_policy)(path, recipe))
+
+
+def usual_agent(source: Source) -> str | Path:
+    """The source's own player, whatever folders the user has of that name."""
+    return storage.shipped("agent").get(source.agent, source.agent)
 
 
 def agent_recipe(name: str | Path, model: str | None = None) -> Recipe | None:
@@ -101,7 +105,7 @@ def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticPolicy:
         Recipe.from_json(config["recipe"]).require_same(recipe, f"Agent {name}", "this environment")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
     with storage.reading(path / storage.WEIGHTS):
-        return _loaded(new_policy(recipe, *policy_for(recipe)), weights)
+        return loaded(new_policy(recipe, *policy_for(recipe)), weights)
 
 
 def write_policy(folder: Path, policy: torch.nn.Module, budget: Budget) -> None:
@@ -111,44 +115,9 @@ def write_policy(folder: Path, policy: torch.nn.Module, budget: Budget) -> None:
 
 def _planner(recipe: Recipe, model: str | None) -> Planner:
     source = source_of(recipe)
-    name = model or source.model
+    name = model or storage.shipped("model").get(source.model or "")
     if name is None:
         raise InputError("The planner needs --model here: no shipped one fits this environment.")
     world = open_world(name, source)
     world.recipe.require_same(recipe, "The planner's model", "this environment")
     return Planner(world, source.foresight, source.discount)
-
-
-def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
-    space = replace(recipe, channels_last=False).observation_space()
-    with seeded(seed), limited_weights():
-        return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
-
-
-def _loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
-    # Our files, and zips from before SB3 1.7, hold the shared extractor under one name only.
-    shared = [key for key in weights if key.startswith("features_extractor.")]
-    policy.load_state_dict({x + key: weights[key] for key in shared for x in ALIASES} | weights)
-    return policy
-
-
-def _read_zip(path: Path, recipe: Recipe) -> ActorCriticPolicy:
-    """Read the weights alone. `A2C.load` would unpickle, and so run the file's code."""
-    with storage.reading(path), zipfile.ZipFile(path) as archive:
-        if max(member.file_size for member in archive.infolist()) > LARGEST_ZIP_MEMBER:
-            raise InputError(f"{path} unpacks to more than the limit of 1 GiB a file.")
-        options = json.loads(archive.read("data")).get("policy_kwargs", {})
-        stored = io.BytesIO(archive.read("policy.pth"))
-        weights = torch.load(stored, map_location="cpu", weights_only=True)
-    # These change what a policy computes, and may leave no trace in its weights.
-    usual = options.get("normalize_images", True) and options.get("share_features_extractor", True)
-    if "features_extractor_class" in options or "activation_fn" in options or not usual:
-        raise InputError(f"{path} changes the network. Only the stock policies load.")
-    kind = ActorCriticPolicy if recipe.vector else ActorCriticCnnPolicy
-    try:
-        return _loaded(new_policy(recipe, kind, {}), weights)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"{path} is not an A2C or PPO policy for observations of shape "
-            f"{recipe.observation_space().shape} and {len(recipe.actions)} actions."
-        ) from error

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from eendream import checkpoint, storage
-from eendream.agents.agent import new_policy, write_policy
-from eendream.agents.network import policy_for
+from eendream.agents.agent import write_policy
+from eendream.agents.network import new_policy, policy_for
 from eendream.budget import Budget
 from eendream.devices import pick_device
 from eendream.episodes import Episodes, spread

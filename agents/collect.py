@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from eendream.agents.agent import Agent, load_agent
+from eendream.agents.agent import Agent, load_agent, usual_agent
 from eendream.agents.human import HumanAgent
 from eendream.envs.make import find_source, make_twin
 from eendream.envs.sources import Source
@@ -41,6 +41,7 @@ class Seat:
             self.detour = min(self.rng.zipf(1.6), LONGEST_DETOUR)
         if self.detour > 0:
             action, self.detour = self.held, self.detour - 1
+        action = self.recipe.checked_actions(action)
         self.observation, reward, terminated, truncated, _ = self.env.step(action)
         frame = self.recipe.newest_frame(self.observation)
         self.steps.append((action, frame, float(reward), terminated))
@@ -70,24 +71,30 @@ def record(
     seed: int = 0,
     **framing: Any,
 ) -> Episodes:
-    """`collect` by names. What is None is the source's own choice."""
+    """`collect` by names. What is None is the source's own choice. It prints what it took."""
     found = find_source(source, **framing)
     name, steps = agent or found.agent, found.steps if steps is None else steps
-    collect(found, load_agent(name, found.recipe), Path(out), steps, seed, {"agent": name})
-    return Episodes(out)
+    player = load_agent(agent or usual_agent(found), found.recipe)
+    origins = collect(found, player, Path(out), steps, seed, {"agent": name})
+    print((data := Episodes(out)).summary(origins | {"actions": f"the agent {name}"}))
+    return data
 
 
 def collect(
     source: Source, agent: Agent, out: Path, steps: int, seed: int, settings: dict[str, Any]
-) -> None:
-    """Record until `out` holds `steps` steps. `settings` says who played, for a resume."""
+) -> dict[str, str]:
+    """Record until `out` holds `steps` steps, and return the `origins` of its summary.
+
+    `settings` says who played, for a resume.
+    """
     require_range("steps", steps, 1, MOST_STEPS)
     require_seed(seed)
-    make_twin(source.recipe).close()  # a missing simulator should leave no folder behind
+    with make_twin(source.recipe) as env:  # a missing simulator should leave no folder behind
+        origins = env.get_wrapper_attr("origins")()
     with write_episodes(out, source.recipe, settings | {"seed": seed}) as writer:
         left = steps - writer.steps
         if left <= 0:
-            return
+            return origins
         rng = np.random.default_rng([seed, writer.steps])  # a resumed run plays new games
         person = isinstance(agent, HumanAgent)
         count = 1 if person else np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)
@@ -95,7 +102,8 @@ def collect(
         try:
             with tqdm(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
                 while left > 0:
-                    actions = agent.act(np.stack([seat.observation for seat in seats]), rng)
+                    seen = np.stack([seat.observation for seat in seats])
+                    actions = agent.act(seen, rng, np.array([not seat.steps for seat in seats]))
                     for seat, action in zip(seats[:left], actions, strict=False):
                         seat.step(action, writer)
                     bar.update(min(left, len(seats)))
@@ -104,3 +112,4 @@ def collect(
             for seat in seats:
                 seat.write(writer)
                 seat.env.close()
+    return origins

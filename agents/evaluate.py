@@ -9,7 +9,10 @@ from scipy import stats
 from tqdm import tqdm
 
 from eendream.agents.agent import Agent
+from eendream.envs.make import recipe_of
+from eendream.envs.sources import source_of
 from eendream.errors import require_range, require_seed
+from eendream.recipe import ATARI
 
 LONGEST_GAME = 27_000  # steps; the usual 30 minutes of Atari
 
@@ -30,7 +33,10 @@ def score_agent(agent: Agent, env: gym.Env, games: int, seed: int) -> dict[str, 
         interval = [mean - margin, mean + margin]
     figures = {"mean": mean, "interval": interval, "scores": scores, "steps": total["steps"]}
     figures["seconds_per_move"] = total["seconds"] / total["steps"]
-    if total["shortest"]:  # all moves count, also those of the tries that failed
+    recipe = recipe_of(env)
+    # A dream of an Atari game knows only single lives.
+    figures["unit"] = "lives" if recipe.preprocessing == ATARI and not total["whole"] else "games"
+    if total["shortest"]:  # the moves of failed tries count too
         figures["reached"] = total["reached"] / games
         figures["moves_over_shortest"] = total["steps"] / total["shortest"]
     return figures
@@ -43,26 +49,32 @@ def mean_return(agent: Agent, env: gym.Env, steps: int, seed: int) -> float:
         if ended:
             observation, _ = env.reset(seed=None if returns else seed)
             returns.append(0.0)
-        observation, reward, terminated, truncated, _ = env.step(
-            agent.act(observation[None], rng)[0]
-        )
+        action = agent.act(observation[None], rng, ended)[0]
+        observation, reward, terminated, truncated, _ = env.step(action)
         returns[-1] += float(reward)
         steps, ended = steps - 1, terminated or truncated
     return float(np.mean(returns))
 
 
 def _play_game(agent: Agent, env: gym.Env, seed: int, rng: np.random.Generator) -> dict[str, float]:
-    observation, info = env.reset(seed=seed)
-    game = {"score": 0.0, "steps": 0, "seconds": 0.0, "shortest": info.get("distance", 0)}
+    (observation, info), first, recipe = env.reset(seed=seed), True, recipe_of(env)
+    # Any other environment may mean something else by the same keys of its info.
+    atari, reaching = recipe.preprocessing == ATARI, source_of(recipe).task is not None
+    game = {
+        "score": 0.0,
+        "steps": 0,
+        "seconds": 0.0,
+        "shortest": reaching and info.get("distance", 0),
+    }
     while game["steps"] < LONGEST_GAME:
         start = time.perf_counter()
-        action = agent.act(observation[None], rng)[0]
+        action = agent.act(observation[None], rng, first)[0]
         game["seconds"] += time.perf_counter() - start
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, first, truncated, info = env.step(action)
         game["score"] += float(reward)
         game["steps"] += 1
-        if info.get("game_over", terminated or truncated):
+        if info["game_over"] if (whole := atari and "game_over" in info) else first or truncated:
             break
-        if terminated:
+        if first:
             observation, _ = env.reset()
-    return game | {"reached": info.get("is_success", False)}
+    return game | {"reached": reaching and info.get("is_success", False), "whole": whole}

@@ -1,6 +1,7 @@
 """A person at the keyboard, as an agent."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,9 @@ class HumanAgent:
         self.window = Window(f"{keys}, Esc: stop", source.steps_per_second)
         self.ready = False  # the game waits for the first key
 
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
         import pygame
 
         while True:

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import (
     VecEnvWrapper,
     VecMonitor,
     VecNormalize,
+    VecTransposeImage,
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
@@ -22,10 +23,10 @@ from eendream.budget import Budget
 from eendream.devices import pick_device
 from eendream.envs.make import find_spec, is_dream, make_env
 from eendream.envs.sb3 import DreamVecEnv
-from eendream.envs.sources import ATARI, source_of
+from eendream.envs.sources import source_of
 from eendream.errors import InputError
 from eendream.muon import Muon
-from eendream.recipe import Recipe
+from eendream.recipe import ATARI, Recipe
 
 Algorithm = Literal["a2c", "ppo"]
 
@@ -48,7 +49,10 @@ class Batch(VecEnvWrapper):
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
         if not self.clips:
             envs = VecNormalize(envs, norm_obs=False, gamma=self.discount)
+        if not self.recipe.vector:  # or SB3 would take a short side for the channels
+            envs = VecTransposeImage(envs, skip=not self.recipe.channels_last)
         super().__init__(envs)
+        self.outcomes: set[tuple[float, bool]] = set()  # (reward, end), until two differ
         self.episode_returns: deque[float] = deque(maxlen=200)
 
     def reset(self) -> Any:
@@ -57,6 +61,14 @@ class Batch(VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         self.episode_returns.extend(infos[n]["episode"]["r"] for n in np.flatnonzero(dones))
+        if len(self.outcomes) < 2:
+            true = rewards if self.clips else self.venv.get_original_reward()  # type: ignore[attr-defined]
+            ends = [
+                done and not x["TimeLimit.truncated"] for done, x in zip(dones, infos, strict=True)
+            ]
+            self.outcomes |= {
+                (reward, bool(reward and end)) for reward, end in zip(true, ends, strict=True)
+            }
         return observations, rewards.clip(-1, 1) if self.clips else rewards, dones, infos
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from eendream import storage
 from eendream.agents.agent import load_agent
 from eendream.agents.collect import MOST_STEPS, collect
-from eendream.agents.train import train_agent
+from eendream.agents.train import NoRewards, train_agent
 from eendream.budget import Budget
-from eendream.een.presets import Preset
+from eendream.een.presets import Preset, find_preset, preset_for
 from eendream.een.train import train_een
 from eendream.envs.sources import Source
 from eendream.episodes import Episodes
@@ -38,7 +38,7 @@ def train_loop(
     source: Source,
     out: Path,
     schedule: Schedule,
-    preset: Preset,
+    preset: Preset | None = None,
     *,
     seed: int = 0,
     device: str = "auto",
@@ -49,7 +49,8 @@ def train_loop(
     Only `collect` touches the real source, so `out/data` holds every real step.
     """
     require_seed(seed)
-    settings = {"env_id": source.env_id, **asdict(schedule), "preset": asdict(preset), "seed": seed}
+    settings = {"env_id": source.env_id, **asdict(schedule), "seed": seed}
+    settings["preset"] = asdict(preset or find_preset(None, source.recipe))
     config = {"recipe": asdict(source.recipe), "command": command}
     minutes, data = schedule.minutes / schedule.rounds, out / "data"
     with storage.claim(out, "agent", settings):
@@ -58,10 +59,8 @@ def train_loop(
             folder = out / f"round-{number}"
             if (folder / "summary.json").exists():
                 continue
-            model, agent = (
-                out / f"round-{number - 1}" / name if number > 1 else None
-                for name in ("model", "agent")
-            )
+            before = (out / f"round-{number - 1}" / name for name in ("model", "agent"))
+            model, agent = (x if x.exists() else None for x in before)
             steps = schedule.real_steps * number // schedule.rounds
             print(f"Round {number} of {schedule.rounds}: up to {steps:,} real steps")
             player = load_agent(agent or "random", source.recipe)
@@ -69,20 +68,25 @@ def train_loop(
             episodes = Episodes(data)
             options: dict[str, Any] = {"seed": seed, "device": device, "command": command}
             budget = Budget(MODEL_SHARE * minutes)
-            train_een(episodes, folder / "model", preset, budget, start_from=model, **options)
-            train_agent(
-                "EENDream-v0",
-                folder / "agent",
-                Budget((1 - MODEL_SHARE) * minutes),
-                model=folder / "model",
-                rate=AGENT_RATE,
-                start_from=agent,
-                compare=False,
-                **options,
-            )
-            storage.write_tensors(
-                out / storage.WEIGHTS, *storage.read_tensors(folder / "agent" / storage.WEIGHTS)
-            )
+            sized = preset or preset_for(episodes)
+            train_een(episodes, folder / "model", sized, budget, start_from=model, **options)
+            try:
+                train_agent(
+                    "EENDream-v0",
+                    folder / "agent",
+                    Budget((1 - MODEL_SHARE) * minutes),
+                    model=folder / "model",
+                    rate=AGENT_RATE,
+                    start_from=agent,
+                    compare=False,
+                    **options,
+                )
+                weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
+                storage.write_tensors(out / storage.WEIGHTS, *weights)
+            except NoRewards:
+                if number == schedule.rounds:
+                    raise
+                print("No reward has come yet, so the next round plays at random too.")
             newest = episodes.rows[-(schedule.real_steps // schedule.rounds) :]
             collected = float(newest["reward"].sum() / max(np.count_nonzero(newest["first"]), 1))
             summary = {"real_steps": episodes.step_count, "collected_return": collected}

@@ -1,5 +1,6 @@
 """The policy network of the agents that we train."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,8 +10,11 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+from eendream.devices import seeded
+from eendream.models import limited_weights
 from eendream.recipe import Recipe
 
+ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 SHORTEST_SIDE = 20  # of what the convolutions need; smaller frames are padded
 MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 
@@ -91,3 +95,16 @@ def policy_for(recipe: Recipe) -> tuple[type[ActorCriticPolicy], dict[str, Any]]
     if recipe.vector:
         return ActorCriticPolicy, {"features_extractor_class": Standardised}
     return MotionPolicy, {"frame_channels": recipe.frame_shape[0]}
+
+
+def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
+    space = replace(recipe, channels_last=False).observation_space()
+    with seeded(seed), limited_weights():
+        return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
+
+
+def loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
+    # Our files, and zips from before SB3 1.7, hold the shared extractor under one name only.
+    shared = [key for key in weights if key.startswith("features_extractor.")]
+    policy.load_state_dict({x + key: weights[key] for key in shared for x in ALIASES} | weights)
+    return policy

@@ -1,6 +1,7 @@
 """A model-predictive planner: it needs no training, only a world model."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ class Planner:
     """Tries `plans` action sequences in the model, each in several `futures`, and follows the best.
 
     Half of them are new and half vary the plan that it is following. It keeps the recent
-    observations of each environment, and sees from them when an episode begins.
+    observations of each environment, back to the one that it was told is `first`.
     """
 
     def __init__(
@@ -36,7 +37,11 @@ class Planner:
         self.futures = futures if model.noise_size else 1
         self._tracks: dict[int, Track] = {}
 
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
+        for number in np.flatnonzero(np.broadcast_to(first, len(observations))):
+            self._tracks.pop(number, None)
         return np.array([self._act(*pair, rng) for pair in enumerate(observations)])
 
     @torch.no_grad()

@@ -15,7 +15,9 @@ class ScriptedAgent:
     def __init__(self, recipe: Recipe, script: Script) -> None:
         self.recipe, self.script = recipe, script
 
-    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def act(
+        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
+    ) -> np.ndarray:
         stacks = self.recipe.frames(observations).astype(np.int16)
         actions = [self.script(frames, rng) for frames in stacks]
         return self.recipe.checked_actions(actions, (len(actions),))

@@ -30,6 +30,10 @@ REPORTS = 10  # in one budget
 REAL_SHARE = 0.03  # real steps that a report takes for each step of training
 
 
+class NoRewards(InputError):
+    """The dream has none."""
+
+
 class CurveFormat(KVWriter):
     """Passes what Stable-Baselines3 logs on to our curves."""
 
@@ -130,6 +134,12 @@ def train_agent(
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": spec.id, "seed": seed}
     settings |= {"model": storage.digest(model, "model")}
     settings |= {"start_from": storage.digest(start_from, "agent")}
+    storage.require_resumable(out, "agent", settings)
+    if is_dream(spec) and not envs.get_attr("dreams", 0)[0].model.rewarding:
+        raise NoRewards(
+            f"{model or env_id} never gives a reward, so there is nothing to learn. "
+            "Train its model on data that has some."
+        )
     with storage.claim(out, "agent", settings):
         curves = checkpoint.restore(out, learner.policy, learner.policy.optimizer, budget) or {}
         if budget.spent:
@@ -146,3 +156,5 @@ def train_agent(
             learner.learn(10**12, supervisor, reset_num_timesteps=False)
             supervisor.report()
             supervisor.save()
+    if len(envs.outcomes) < 2:
+        print("Every step had the same reward, so the agent has had nothing to learn from.")

@@ -43,6 +43,10 @@ class FrameEnv(gym.Env[np.ndarray, Any]):
     def get_keys_to_action(self) -> dict[tuple[int, ...], Any]:
         return key_map(self.recipe)
 
+    def origins(self) -> dict[str, str]:
+        """For `Episodes.summary`."""
+        return {"frames": f"{self.recipe.source} ({self.recipe.preprocessing})"}
+
     def picture(self, size: Size | None = None) -> np.ndarray:
         """The newest frame as RGB, (height, width, 3)."""
         return resized(to_rgb(self._frame), size)

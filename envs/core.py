@@ -1,5 +1,6 @@
 """The one batched dream under every kind of dream environment."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from eendream import storage
 from eendream.crane.model import CraneModel
 from eendream.envs.base import Size
 from eendream.envs.snapshot import Snapshot
@@ -21,6 +23,10 @@ from eendream.unroll import draw_latent
 
 LATENT_MODES = ("sampled", "uniform", "encoded", "zero", "action")
 MOST_ENVIRONMENTS = 16_384
+
+# A forked worker, as Gymnasium's async batch makes, would wait for torch's threads for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Dreams:
         imitates: str | None = None,
     ) -> None:
         require_range("num_envs", count, 1, MOST_ENVIRONMENTS)
+        if model is None and imitates is not None:
+            model = storage.shipped("model")[str(SOURCES[imitates].model)]
         if model is None:
             raise InputError("Say which model to dream with, as in model='runs/mine'.")
         if latent not in LATENT_MODES:
@@ -152,6 +160,8 @@ class Dreams:
         choices = self.model.start_count if self.data is None else len(self.data_starts)
         starts = rng.integers(choices, size=count)
         if wanted is not None:
+            if np.ndim(wanted) or wanted % 1:
+                raise InputError(f"options['start'] must be one whole number, not {wanted!r}.")
             require_range("options['start']", wanted, 0, choices - 1)
             starts[:] = wanted
         if self.data is None:

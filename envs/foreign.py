@@ -1,22 +1,31 @@
 """Any Gymnasium environment, seen through a recipe."""
 
+import os
+import re
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from eendream import spaces
+from eendream import layouts, spaces
 from eendream.envs.atari import open_emulator
-from eendream.envs.sources import ATARI
 from eendream.envs.twin import Info, Step, Twin
 from eendream.errors import InputError
 from eendream.pictures import frame_shape_for, to_frame
-from eendream.recipe import NO_ACTIONS, Recipe
-from eendream.spaces import CONTEXT, PICTURES, RENDERED, VECTORS
+from eendream.recipe import ATARI, NO_ACTIONS, RENDERED, Recipe, as_array, atari_id
+from eendream.spaces import CONTEXT
+
+SAMPLE_STEPS, SAMPLE_CHANGES = 64, 6  # of random play, which show what observations are
 
 
 def recipe_for(
-    env_id: str, size: tuple[int, int] | None = None, grey: bool = False, pixels: bool = False
+    env_id: str,
+    size: tuple[int, int] | None = None,
+    grey: bool = False,
+    pixels: bool = False,
+    layout: str | None = None,
+    pixel_range: layouts.Range | None = None,
 ) -> Recipe:
     """Its observations where they are pictures or vectors, and else its rendering.
 
@@ -24,56 +33,123 @@ def recipe_for(
     """
     if str(gym.spec(env_id).entry_point).startswith("ale_py"):
         names = tuple(open_emulator(env_id).get_action_meanings())
-        return Recipe(env_id, ATARI, (1, *(size or (84, 84))), CONTEXT, names)
+        return Recipe(atari_id(env_id), ATARI, (1, *(size or (84, 84))), CONTEXT, names)
     with _open(env_id) as game:
-        space, actions = game.observation_space, game.action_space
-        if spaces.holds_pictures(space):
-            made, picture = PICTURES, spaces.picture_in(space, game.reset(seed=0)[0])
-        elif isinstance(space, gym.spaces.Box) and not (size or grey or pixels):
-            return spaces.with_actions(spaces.vector_recipe(env_id, space), actions)
-        elif "rgb_array" in game.metadata.get("render_modes", ()):
-            with _open(env_id, render_mode="rgb_array") as drawn:
-                drawn.reset(seed=0)
-                made, picture = RENDERED, np.asarray(drawn.render())
-        else:
+        space, actions, recipe = game.observation_space, game.action_space, None
+        renders = "rgb_array" in game.metadata.get("render_modes", ())
+        if isinstance(space, gym.spaces.Box):
+            samples = _samples(game)
+            try:
+                recipe, found, _ = spaces.recipe_from(env_id, space, samples, layout, pixel_range)
+            except InputError as error:
+                if len(space.shape) < 4 or layout or pixel_range or not renders:
+                    raise InputError(f"{env_id}: {error}") from error
+    if recipe is not None and not recipe.vector:
+        picture = layouts.picture_in(samples[0], found)
+        recipe = replace(recipe, frame_shape=frame_shape_for(picture, size, grey))
+    elif recipe is None or size or grey or pixels:
+        if not renders:
             raise InputError(f"{env_id} has neither image observations nor rgb_array rendering.")
-    shape = frame_shape_for(picture, size, grey)
-    return spaces.with_actions(Recipe(env_id, made, shape, CONTEXT, NO_ACTIONS), actions)
+        with _open(env_id, render_mode="rgb_array") as drawn:
+            _reset(drawn, 0)
+            picture = _rendering(drawn)
+        levels = layouts.checked_range(pixel_range) or layouts.find_range([picture], (0, 255))
+        recipe = Recipe(env_id, RENDERED, frame_shape_for(picture, size, grey), CONTEXT, NO_ACTIONS)
+        recipe = replace(recipe, pixel_range=None if levels == (0, 255) else levels)
+    return spaces.with_actions(recipe, actions)
 
 
 class ForeignEnv(Twin):
     """The twin of a dream of any environment. Its rewards and ends are that environment's."""
 
     def open_game(self) -> gym.Env:
+        arguments = self.recipe.env_kwargs.items()
+        options = {x: os.path.expanduser(v) if isinstance(v, str) else v for x, v in arguments}
         if self.recipe.preprocessing == RENDERED:
-            return _open(self.recipe.source, render_mode="rgb_array")
-        return _open(self.recipe.source)
+            options["render_mode"] = "rgb_array"
+        return _open(self.recipe.source, **options)
 
     def begin(self, seed: int | None) -> tuple[np.ndarray, Info]:
-        observation, info = self.game.reset(seed=seed)
+        observation, info = _reset(self.game, seed)
         return self._frame_of(observation), info
 
     def advance(self, action: np.ndarray) -> Step:
         taken = spaces.native_action(action, self.game.action_space)
-        observation, reward, terminated, truncated, info = self.game.step(taken)
+        observation, reward, terminated, truncated, info = _step(self.game, taken)
         return self._frame_of(observation), reward, terminated, truncated, info
+
+    def origins(self) -> dict[str, str]:
+        space, recipe = self.game.observation_space, self.recipe
+        if recipe.preprocessing == RENDERED:
+            return {"frames": "its rendering", "unread": f"its observations, {space}"[:200]}
+        plain = layouts.plain_layout(space.shape) or ""
+        layout = layouts.VECTOR if recipe.vector else recipe.layout or plain
+        unread = dict(zip(["unread"], layouts.unread_part(space.shape, layout), strict=False))
+        return {"frames": f"its observations, as {layouts.described(layout)}"} | unread
 
     def close(self) -> None:
         super().close()
         self.game.close()
 
     def _frame_of(self, observation: Any) -> np.ndarray:
-        if self.recipe.preprocessing == VECTORS:
-            return np.array(observation, np.float32).ravel()
-        if self.recipe.preprocessing == PICTURES:
-            picture = spaces.picture_in(self.game.observation_space, observation)
+        recipe, space = self.recipe, self.game.observation_space
+        if recipe.preprocessing == RENDERED:
+            frame = layouts.to_bytes(_rendering(self.game), recipe.pixel_range or (0, 255))
         else:
-            picture = spaces.as_picture(np.asarray(self.game.render()), 0, 255)
-        return to_frame(picture, self.recipe.frame_shape)
+            frame = spaces.frame_in(_fitting(observation, space), space, recipe)
+        return frame if recipe.vector else to_frame(frame, recipe.frame_shape)
 
 
 def _open(env_id: str, **options: Any) -> gym.Env:
+    """Gymnasium's own checks raise bare assertions, so ours below take their place."""
     try:
-        return gym.make(env_id, **options)
-    except (gym.error.Error, ImportError) as error:
+        return gym.make(env_id, disable_env_checker=True, **options)
+    except (gym.error.Error, ImportError, TypeError) as error:
         raise InputError(f"Cannot make {env_id}: {error}") from error
+
+
+def _reset(game: gym.Env, seed: int | None) -> tuple[Any, Info]:
+    result: Any = game.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise InputError(f"The reset() of {game.unwrapped} must return (observation, info).")
+    return result[0], result[1]
+
+
+def _step(game: gym.Env, action: Any) -> Step:
+    wanted = "(observation, reward, terminated, truncated, info), with one number as the reward"
+    try:
+        observation, *outcomes, info = game.step(action)
+        reward, terminated, truncated = (as_array(x).astype(float).item() for x in outcomes)
+    except ValueError as error:
+        if not re.search("values to unpack|size 1", str(error)):
+            raise
+        raise InputError(f"The step() of {game.unwrapped} must return {wanted}.") from error
+    return observation, reward, bool(terminated), bool(truncated), info
+
+
+def _fitting(observation: Any, space: Any) -> np.ndarray:
+    values = as_array(observation)
+    if values.squeeze().shape != tuple(side for side in space.shape if side != 1):
+        raise InputError(f"An observation has shape {values.shape}, but its space is {space}.")
+    return values.reshape(space.shape)
+
+
+def _rendering(game: gym.Env) -> np.ndarray:
+    picture = as_array(game.render())
+    if (layout := layouts.plain_layout(picture.shape)) is None:
+        raise InputError(f"The render() of {game.unwrapped} gives no picture: {picture.shape}.")
+    return layouts.picture_in(picture, layout)
+
+
+def _samples(game: gym.Env) -> np.ndarray:
+    """Consecutive observations. A vector needs none, so its environment is not touched."""
+    space: Any = game.observation_space
+    if len(space.shape) < 2:
+        return np.zeros((1, *space.shape))
+    game.action_space.seed(0)
+    seen, changes, ended = [_fitting(_reset(game, 0)[0], space).copy()], 0, False
+    while len(seen) <= SAMPLE_STEPS and changes < SAMPLE_CHANGES:
+        result = (*_reset(game, None), 0, 0) if ended else _step(game, game.action_space.sample())
+        seen.append(_fitting(result[0], space).copy())
+        changes, ended = changes + (seen[-1] != seen[-2]).any(), bool(result[2] or result[3])
+    return np.stack(seen)

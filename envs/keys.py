@@ -1,5 +1,6 @@
 """Which keys take which actions. The map follows from the names of a recipe's actions."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from itertools import combinations
@@ -21,8 +22,14 @@ def key_labels(recipe: Recipe) -> dict[str, str]:
     if recipe.continuous:
         parts = zip(recipe.actions, PAIRS, strict=False)
         return {key: name + sign for name, pair in parts for key, sign in zip(pair, "-+")}  # noqa: B905
-    named = {key: word for word, key in WORDS.items() if word in recipe.actions}
+    used = {word for name in recipe.actions for word in _words(name)}
+    named = {key: word for word, key in WORDS.items() if word in used}
     return named or {str(number): name for number, name in enumerate(recipe.actions[:10])}
+
+
+def _words(name: str) -> list[str]:
+    words = re.findall("|".join(WORDS), name)
+    return words if "".join(words) == name else []
 
 
 def action_of(recipe: Recipe, keys: Sequence[str]) -> Any:
@@ -37,8 +44,15 @@ def action_of(recipe: Recipe, keys: Sequence[str]) -> Any:
     if not keys:
         return 0
     labels = key_labels(recipe)
-    chord = "".join(label for key, label in labels.items() if key in keys)
-    return recipe.actions.index(chord if chord in recipe.actions else labels[keys[-1]])
+    if keys[-1].isdigit():
+        return int(keys[-1])
+    # The action that takes up most of the keys, and the newest of them where there is a choice.
+    held = [labels[key] for key in dict.fromkeys(keys)]
+    worth = [
+        sum(len(held) + held.index(x) / len(held) for x in words) if set(words) <= set(held) else 0
+        for words in map(_words, recipe.actions)
+    ]
+    return int(np.argmax(worth))
 
 
 def key_map(recipe: Recipe) -> dict[tuple[int, ...], Any]:
@@ -47,7 +61,7 @@ def key_map(recipe: Recipe) -> dict[tuple[int, ...], Any]:
 
     names = list(key_labels(recipe))
     codes = {x: getattr(pygame, f"K_{x.upper()}") for x in names}
-    chords = (chord for count in range(4) for chord in combinations(names, count))
+    chords = (chord for count in (1, 2, 3) for chord in combinations(names, count))
     return {tuple(sorted(codes[x] for x in chord)): action_of(recipe, chord) for chord in chords}
 
 

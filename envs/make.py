@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from eendream import spaces, storage
+from eendream import storage
 from eendream.envs import foreign
 from eendream.envs.atari import AtariEnv
-from eendream.envs.sources import ATARI, SOURCES, Source, known_source, source_of
+from eendream.envs.sources import SOURCES, Source, known_source, source_of
 from eendream.errors import InputError
-from eendream.recipe import Recipe
+from eendream.recipe import ATARI, PICTURES, RENDERED, VECTORS, Recipe, atari_id
 
 
 def is_ours(spec: EnvSpec) -> bool:
@@ -29,7 +29,9 @@ def find_spec(env_id: str) -> EnvSpec:
     try:
         if module:
             importlib.import_module(module)
-        return gym.spec(name)
+        namespace, base, version = parse_env_id(name)
+        newest = find_highest_version(namespace, base) if version is None else None
+        return gym.spec(name if newest is None else f"{name}-v{newest}")
     except (gym.error.Error, ImportError) as error:
         raise InputError(
             f"There is no environment '{env_id}' ({error}). Give a Gymnasium id, or MODULE:ID."
@@ -43,12 +45,15 @@ def find_source(name: str, **framing: Any) -> Source:
         if any(framing.values()):
             raise InputError(f"The frames of {name} are fixed, as its shipped models need them.")
         return source
-    if "-v" not in name:
+    try:
+        spec = find_spec(name)
+    except InputError as error:
+        if "-v" in name or ":" in name:
+            raise
         raise InputError(
             f"There is no source '{name}'. Choose from {', '.join(SOURCES)}, "
             "or give a Gymnasium id such as ALE/Pong-v5."
-        )
-    spec = find_spec(name)
+        ) from error
     if is_ours(spec):
         raise InputError(f"{name} is no real source. Choose from {', '.join(SOURCES)}.")
     return source_of(foreign.recipe_for(spec.id, **framing))
@@ -58,7 +63,7 @@ def has_twin(recipe: Recipe) -> bool:
     """A stored recipe may name only an id that is registered already, so it imports nothing."""
     if any(source.recipe == recipe for source in SOURCES.values()):
         return True
-    live = ATARI, spaces.VECTORS, spaces.PICTURES, spaces.RENDERED
+    live = ATARI, VECTORS, PICTURES, RENDERED
     spec = gym.registry.get(recipe.source)
     return recipe.preprocessing in live and spec is not None and not is_ours(spec)
 
@@ -92,7 +97,11 @@ def make_env(env_id: str, model: str | Path | None = None, like: Recipe | None =
         raise InputError(f"{env_id} is real, so it takes no model.")
     if is_ours(spec):
         return gym.make(spec) if model is None else gym.make(spec, model=model)
-    return make_twin(like if like and like.source == spec.id else foreign.recipe_for(spec.id))
+    return make_twin(
+        like
+        if like and like.source in (spec.id, atari_id(spec.id))
+        else foreign.recipe_for(spec.id)
+    )
 
 
 def recipe_of(env: gym.Env) -> Recipe:

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
@@ -23,7 +24,10 @@ class DreamVecEnv(VecEnv):
         spec = find_spec(env_id)
         if not is_dream(spec):
             raise InputError(f"{env_id} is no dream. Use Stable-Baselines3's make_vec_env for it.")
-        self.batch = gym.make_vec(spec.id, num_envs, autoreset_mode="SameStep", **options)
+        mode = AutoresetMode(options.pop("autoreset_mode", "SameStep"))
+        if options.get("tensors") or mode is not AutoresetMode.SAME_STEP:
+            raise InputError("Stable-Baselines3 needs arrays, and resets in the same step.")
+        self.batch = gym.make_vec(spec.id, num_envs, autoreset_mode=mode, **options)
         self.returns, self.lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
         spaces = self.batch.single_observation_space, self.batch.single_action_space
         super().__init__(num_envs, *spaces)
@@ -43,7 +47,10 @@ class DreamVecEnv(VecEnv):
         self.returns += rewards
         self.lengths += 1
         dones, cut = terminated | truncated, (truncated & ~terminated).tolist()
-        infos = [{"z": z, "TimeLimit.truncated": x} for z, x in zip(info["z"], cut, strict=True)]
+        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": x} for x in cut]
+        for number, own in enumerate(infos):
+            given = info["final_info"] if dones[number] else info
+            own |= {x: given[x][number] for x in given if not x.startswith(("_", "final_"))}
         for number in np.flatnonzero(dones):
             episode = {"r": float(self.returns[number]), "l": int(self.lengths[number])}
             infos[number] |= {"terminal_observation": info["final_obs"][number], "episode": episode}

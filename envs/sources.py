@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from eendream.crane.model import CRANE
 from eendream.crane.reach import Reaching, reaching_recipe
-from eendream.recipe import NO_ACTIONS, Recipe
-
-ATARI = "AtariPreprocessing, frame skip 4, no sticky actions, one life an episode"
+from eendream.recipe import ATARI, NO_ACTIONS, Recipe
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,6 @@ def _continuous(
 
 _STICK = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
 _DRIVING = "frame skip 4, cruise control, no dashboard"
-_CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
 
 SOURCES = {
     "breakout": _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT")),
@@ -104,7 +102,7 @@ SOURCES = {
     ),
     "crane": Source(
         "Crane-v0",
-        _CRANE,
+        CRANE,
         steps=5_000,
         model="crane",
         waits=True,
@@ -117,7 +115,7 @@ SOURCES = {
 SOURCES["crane-reach"] = replace(
     SOURCES["crane"],
     env_id="Crane-Reach-v0",
-    recipe=reaching_recipe(_CRANE),
+    recipe=reaching_recipe(CRANE),
     task=Reaching,
     foresight=2,
     discount=0.5,

@@ -1,9 +1,11 @@
 """Many dreams in one batch, as `gym.make_vec` gives them."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
+from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -11,9 +13,25 @@ from eendream.envs.base import RENDER_FPS, RENDER_MODES, Size, checked_render_mo
 from eendream.envs.core import Dreams
 from eendream.envs.snapshot import Snapshot
 from eendream.envs.window import Window
+from eendream.errors import InputError, require_range
+from eendream.recipe import as_array
 from eendream.replay import on_device
 
 Info = dict[str, Any]
+COPIES = 5  # of a batch's observations that a step may hold at once, with the caller's
+
+
+class Generators:
+    """One for each dream of a batch, in place of one for all."""
+
+    def __init__(self, each: Sequence[np.random.Generator]) -> None:
+        self.each = each
+
+    def integers(self, high: int, size: int) -> np.ndarray:
+        return np.array([rng.integers(high) for rng in self.each])
+
+    def random(self, size: tuple[int, int], dtype: Any) -> np.ndarray:
+        return np.stack([rng.random(size[1], dtype) for rng in self.each])
 
 
 class DreamVectorEnv(VectorEnv):
@@ -39,50 +57,66 @@ class DreamVectorEnv(VectorEnv):
         tensors: bool = False,
         **dream: Any,
     ) -> None:
+        if max_episode_steps not in (None, -1):  # Gymnasium's two ways to set no limit
+            require_range("max_episode_steps", max_episode_steps, 1, 10**18)
         self.autoreset_mode, self.tensors = AutoresetMode(autoreset_mode), tensors
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.dreams = Dreams(num_envs, **dream)
         self.recipe = self.dreams.recipe
-        self.num_envs, self.max_episode_steps = num_envs, max_episode_steps
+        self.num_envs, self.max_episode_steps = (
+            num_envs,
+            None if max_episode_steps == -1 else max_episode_steps,
+        )
         self.render_mode, self.render_size = checked_render_mode(render_mode), render_size
         self.single_observation_space = self.recipe.observation_space()
         self.single_action_space = self.recipe.action_space()
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.observation_space = _batched(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._window = Window(self.recipe.source, RENDER_FPS)
         self._steps = np.zeros(num_envs, np.int64)
         self._waiting = np.zeros(num_envs, bool)  # for their reset on the next step
+        self._generators: list[np.random.Generator] = []  # after a list of seeds
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
-        super().reset(seed=seed)
-        mask = (options or {}).get("reset_mask") if self.dreams.state else None
-        self._restart(None if mask is None else np.flatnonzero(mask), options)
-        return self._observed(), self._info()
+        """With a list of seeds, each dream's chance comes from its own seed alone."""
+        mask = as_array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise InputError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
+        if not (mask.all() or self.dreams.state):
+            raise InputError("The first reset must be of all dreams, without a reset_mask.")
+        self._seed(seed, mask)
+        self._restart(None if mask.all() else np.flatnonzero(mask), options)
+        return self._observed(), self._info(mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        actions = actions.cpu() if isinstance(actions, torch.Tensor) else actions
         actions = self.recipe.checked_actions(actions, (self.num_envs,))
-        outcome = self.dreams.step(actions, self.np_random)
+        outcome = self.dreams.step(actions, self._chance())
         live = ~self._waiting
         self._steps += 1
         if not live.all():
             self._restart(np.flatnonzero(~live))
         too_long = self._steps >= (self.max_episode_steps or np.inf)
         terminated, truncated = outcome.terminated & live, (outcome.truncated | too_long) & live
-        info: Info = {"z": outcome.z * live[:, None], "_z": live}
-        ended = terminated | truncated
+        ended, info = terminated | truncated, Info()
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             self._waiting = ended
         elif self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
-            info |= self._final(ended)
+            info = self._final(ended, outcome.z)
             self._restart(np.flatnonzero(ended))
+        info |= _masked({"z": outcome.z}, live & ~info.get("_final_obs", False & live))
         results: list[Any] = [np.where(live, outcome.rewards, 0.0), terminated, truncated]
         if self.tensors:
             results[0] = results[0].astype(np.float32)
             results = [on_device(self.dreams.model, result) for result in results]
-        return self._observed(), results[0], results[1], results[2], info | self._info()
+        return (
+            self._observed(),
+            results[0],
+            results[1],
+            results[2],
+            info | self._info(np.ones(self.num_envs, bool)),
+        )
 
     def snapshot(self) -> Snapshot:
         return self.dreams.snapshot()
@@ -99,16 +133,36 @@ class DreamVectorEnv(VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         self._window.close()
 
+    def _seed(self, seed: Any, mask: np.ndarray) -> None:
+        if np.ndim(seed) == 0:
+            super().reset(seed=None if seed is None else int(seed))
+            self._generators = self._generators if seed is None else []
+            return
+        if len(seed) != self.num_envs:
+            raise InputError(f"Give one seed, or {self.num_envs}, and not {len(seed)}.")
+        old = self._generators or self.np_random.spawn(self.num_envs)
+        self._generators = [
+            np.random.default_rng(x) if chosen and x is not None else rng
+            for x, chosen, rng in zip(seed, mask, old, strict=True)
+        ]
+
+    def _chance(self, which: np.ndarray | None = None) -> Any:
+        if not self._generators:
+            return self.np_random
+        return Generators(
+            self._generators if which is None else [self._generators[x] for x in which]
+        )
+
     def _restart(self, which: np.ndarray | None, options: dict[str, Any] | None = None) -> None:
-        self.dreams.reset(self.np_random, which, options)
+        self.dreams.reset(self._chance(which), which, options)
         chosen = slice(None) if which is None else which
         self._steps[chosen], self._waiting[chosen] = 0, False
 
-    def _final(self, ended: np.ndarray) -> Info:
+    def _final(self, ended: np.ndarray, z: np.ndarray) -> Info:
         last = np.full(self.num_envs, None)
         for number in np.flatnonzero(ended):
             last[number] = self.dreams.observations(number, self.tensors)
-        final = {"final_obs": last, "final_info": self._info(ended)}
+        final = {"final_obs": last, "final_info": self._info(ended) | _masked({"z": z}, ended)}
         return final | {f"_{name}": ended for name in final}
 
     def _observed(self) -> Any:
@@ -116,7 +170,26 @@ class DreamVectorEnv(VectorEnv):
             self.render()
         return self.dreams.observations(tensor=self.tensors)
 
-    def _info(self, mask: np.ndarray | None = None) -> Info:
-        infos = self.dreams.infos()
-        mask = np.ones(self.num_envs, bool) if mask is None else mask
-        return infos | {f"_{name}": mask for name in infos}
+    def _info(self, mask: np.ndarray) -> Info:
+        return _masked(self.dreams.infos(), mask)
+
+
+def _masked(infos: Info, mask: np.ndarray) -> Info:
+    """In Gymnasium's form, where "_name" tells which dreams have a "name"."""
+    values = {name: (x.T * mask).T for name, x in infos.items()}
+    return values | {f"_{name}": mask.copy() for name in infos}
+
+
+def _batched(single: Box, count: int) -> Box:
+    """As `batch_space`, whose four arrays of bounds would each be as large as a batch."""
+    size = count * single.low.nbytes
+    try:
+        np.empty(COPIES * size, np.uint8)
+    except MemoryError as error:
+        needed = f"{count:,} of these dreams need about {COPIES * size / 2**30:.1f} GiB"
+        raise InputError(f"{needed}, which is more than there is. Lower num_envs.") from error
+    batch = copy.copy(single)
+    batch._shape = (count, *single.shape)
+    for name in "low", "high", "bounded_below", "bounded_above":
+        setattr(batch, name, np.broadcast_to(getattr(single, name), batch.shape))
+    return batch

@@ -38,7 +38,7 @@ class Window:
 
         image = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
         image = pygame.transform.scale_by(image, max(LONGEST_SIDE // max(picture.shape), 1))
-        if self._window is None:
+        if self._window is None or not self._is_open():
             try:
                 open_display()
             except InputError:
@@ -53,9 +53,18 @@ class Window:
         self._clock.tick(self.fps)
 
     def close(self) -> None:
-        if self._window is not None:
+        if self._window is not None and self._is_open():
             self._window.destroy()
-            self._window = None
+        self._window = None
+
+    def _is_open(self) -> bool:
+        """Any other pygame environment that closes takes all windows with it."""
+        import pygame
+
+        try:
+            return pygame.display.get_init() and bool(self._window.get_surface())
+        except pygame.error:
+            return False
 
     def __reduce__(self) -> tuple[type, tuple[str, int]]:
         return Window, (self.title, self.fps)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import TINY_CONV, TINY_TILED, write_fork
+from toys import SEED, TINY_CONV, TINY_TILED, write_fork
 
 from eendream.budget import Budget
 from eendream.een.train import train_een
@@ -13,7 +13,8 @@ from eendream.episodes import Episodes
 from eendream.tools import cli
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
-torch.set_num_threads(1)  # our test models are too small to gain from more
+# Two test processes share two cores. Tests of forks and threads run with two, in processes apart.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +23,7 @@ def fork(tmp_path_factory):
 
 
 def trained(data, folder, preset, steps):
-    train_een(data, folder, preset, Budget(60, steps), device="cpu")
+    train_een(data, folder, preset, Budget(steps=steps), seed=SEED, device="cpu")
     return folder
 
 

@@ -10,12 +10,15 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C
-from toys import CUE, cue_picture
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from toys import CUE, SEED, cue_picture
 
 from eendream import InputError, storage
 from eendream.agents.agent import load_agent
 from eendream.agents.train import train_agent
 from eendream.budget import Budget
+from eendream.envs.make import find_source
 from eendream.envs.sources import SOURCES
 
 REAL, BREAKOUT = "EENReal-Breakout-v0", SOURCES["breakout"].recipe
@@ -52,8 +55,8 @@ def saved(content):
 @pytest.mark.parametrize("algorithm, steps", [("a2c", 8000), ("ppo", 14_400)])
 def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path, monkeypatch):
     monkeypatch.setattr("eendream.envs.make.is_ours", lambda _: True)
-    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm, rate=3e-3)
-    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm, rate=3e-3)
+    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm, rate=3e-3, seed=SEED)
+    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm, rate=3e-3, seed=SEED)
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == steps
     cues = np.arange(100) % 2
     pictures = np.stack([cue_picture(cue) for cue in cues])
@@ -96,3 +99,62 @@ def test_an_agent_for_another_source_is_refused(sb3_zip):
         load_agent(sb3_zip[0], SOURCES["crane"].recipe)
     with pytest.raises(InputError, match="does not fit"):
         load_agent("breakout-a2c", SOURCES["crane"].recipe)
+
+
+class Switches(gym.Env):
+    observation_space = gym.spaces.Box(-1, 1, (3,))
+
+    def __init__(self, action_space):
+        self.action_space = action_space
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(3, np.float32), {}
+
+    def step(self, action):
+        return np.ones(3, np.float32), 0.0, True, False, {"distance": 3}
+
+
+def switches(monkeypatch, space):
+    spec = gym.envs.registration.EnvSpec("Switches-v0", lambda: Switches(space))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    return find_source(spec.id).recipe
+
+
+@pytest.mark.parametrize("space", [gym.spaces.MultiDiscrete([2, 2]), gym.spaces.MultiBinary(2)])
+def test_a_zip_with_several_parts_and_other_sizes_keeps_its_odds(space, tmp_path, monkeypatch):
+    model = A2C("MlpPolicy", Switches(space), policy_kwargs={"net_arch": [24]}, seed=0)
+    model.policy.action_net.weight.data *= 100
+    model.save(tmp_path / "a.zip")
+    agent = load_agent(tmp_path / "a.zip", switches(monkeypatch, space))
+    combinations = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    wanted = model.policy.get_distribution(torch.ones(4, 3)).log_prob(combinations)
+    ours = torch.tensor(agent.logits(np.ones((1, 3), np.float32))[0])
+    assert torch.allclose(ours.log_softmax(0), wanted, atol=1e-5)
+
+
+def test_a_zip_that_needs_its_normaliser_is_refused(tmp_path):
+    envs = VecNormalize(make_vec_env("CartPole-v1"))
+    A2C("MlpPolicy", envs).learn(5).save(tmp_path / "a.zip")
+    with pytest.raises(InputError, match="VecNormalize"):
+        load_agent(tmp_path / "a.zip", find_source("CartPole-v1").recipe)
+
+
+def test_an_agent_of_tiny_colour_frames_loads(tmp_path):
+    recipe = find_source("Pendulum-v1", size=(10, 30)).recipe
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("eendream.envs.foreign.recipe_for", lambda _: recipe)
+        train_agent("Pendulum-v1", tmp_path, Budget(steps=16))
+    assert load_agent(tmp_path, recipe).logits(np.zeros((1, 12, 10, 30), np.uint8)).shape == (1, 1)
+
+
+def test_no_success_is_claimed_that_is_none(tmp_path, monkeypatch, run):
+    switches(monkeypatch, gym.spaces.Discrete(2))
+    monkeypatch.setattr(Switches, "reset", lambda *_, **__: (np.ones(3), {"distance": 3}))
+    assert "reached" not in run("evaluate", "agent", "random", "Switches-v0", "--episodes", 1)
+    printed = run("train", "agent", "Switches-v0", "--steps", 32, "--out", tmp_path)
+    assert "nothing to learn from" in printed
+
+
+@pytest.mark.parametrize("env_id, unit", [("EENDream-Breakout-v0", "lives"), (REAL, "games")])
+def test_a_life_is_not_called_a_game(env_id, unit, run):
+    assert f"over 1 {unit}" in run("evaluate", "agent", "random", env_id, "--episodes", 1)

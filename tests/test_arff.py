@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -71,3 +73,9 @@ def test_however_it_was_saved(saved, tmp_path, run):
 def test_a_fault_is_named(files, cause, tmp_path, refusal):
     assert cause in refusal(*command(tmp_path, **files))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path, refusal):
+    arguments = command(tmp_path)
+    os.truncate(tmp_path / "observations.arff", 2**29 + 1)
+    assert "larger than the limit" in refusal(*arguments)

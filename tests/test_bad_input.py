@@ -9,8 +9,8 @@ import pytest
 from toys import FORK, contents
 
 from eendream import InputError, storage
+from eendream.recipe import RENDERED
 from eendream.shards import write_episodes
-from eendream.spaces import RENDERED
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "empty", "flipped"])
@@ -49,6 +49,7 @@ def test_a_damaged_file_is_named(name, damage, tiled, fork, tmp_path, refusal):
 def test_a_config_that_does_not_fit(change, cause, tiled, tmp_path):
     path = shutil.copytree(tiled, tmp_path / "model") / "config.json"
     change(config := json.loads(path.read_text()))
+    del config["checksum"]
     path.write_text(json.dumps(config))
     with pytest.raises(InputError, match=cause):
         gym.make("EENDream-v0", model=path.parent)
@@ -85,6 +86,8 @@ def test_wrong_arguments_of_a_dream(env_id, options, cause):
         ("train agent EENDream-v0 --out out", "Say which model"),
         ("train agent CraneDream-v0 --out out --start-from breakout-a2c", "does not fit"),
         ("evaluate agent planner Crane-Reach-v0 --model breakout", "does not fit"),
+        ("train agent CraneDream-v0 --out out", "never gives a reward"),
+        ("train een DATA --out out --device mps", "not available to eendream"),
         ("collect pong", "no source 'pong'"),
         ("collect Nothing-v0", "no environment 'Nothing-v0'"),
         ("collect breakout --grey", "are fixed"),
@@ -143,6 +146,7 @@ def test_a_strangers_model_cannot_import_a_module(tiled, tmp_path, monkeypatch, 
     monkeypatch.syspath_prepend(tmp_path)
     path = shutil.copytree(tiled, tmp_path / "model") / "config.json"
     config = json.loads(path.read_text())
+    del config["checksum"]
     config["recipe"].update(source="trap:CartPole-v1", preprocessing=RENDERED)
     path.write_text(json.dumps(config))
     assert "no real twin" in refusal("render", path.parent, "--real", "--out", tmp_path / "a.png")

@@ -1,41 +1,17 @@
 """Recordings as people have them. The paper's data sets are stood in for by small files."""
 
+import cv2
 import imageio.v2 as imageio
 import numpy as np
 import pytest
 from PIL import Image
+from samples import picture, shown, taken, write_images, write_video
 from toys import contents
 
 from eendream import InputError, shards
 from eendream.episodes import Episodes
 from eendream.recordings.convert import convert
-
-
-def picture(number, size=(16, 32)):
-    """Its red tells its number."""
-    return np.full((*size, 3), (10 * number, 128, 64), np.uint8)
-
-
-def shown(data):
-    frames = data.frames(np.arange(len(data.rows)))
-    return (frames[:, 0].mean((1, 2)) / 10).round().astype(int).tolist()
-
-
-def write_video(path, count=12, size=(16, 32)):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    imageio.mimwrite(path, [picture(number, size) for number in range(count)], path.suffix.lower())
-    return path
-
-
-def write_images(folder, count, name="{}.png", size=(16, 32)):
-    folder.mkdir(parents=True)
-    for number in range(count):
-        Image.fromarray(picture(number, size)).save(folder / name.format(number))
-    return folder
-
-
-def taken(data):
-    return data.rows["action"][~data.rows["first"]].tolist()
+from eendream.recordings.video import VIDEOS
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.AVI", "-a b.gif"])
@@ -62,6 +38,84 @@ def test_a_video_that_is_cut_or_a_playlist_is_refused(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("kind", ["mkv", "webm", "avi", "mov", "gif", "webp", "png", "tiff"])
+def test_every_kind_of_film_is_read_whole_and_refused_when_cut(kind, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(20, 16, 32, 3), dtype=np.uint8)
+    path, images = tmp_path / f"a.{kind}", [Image.fromarray(x) for x in noise]
+    if f".{kind}" in VIDEOS:
+        codec = "libvpx" if kind == "webm" else "libx264"
+        imageio.mimwrite(path, list(noise), "ffmpeg", codec=codec)
+    else:
+        images[0].save(path, save_all=True, append_images=images[1:], duration=50)
+    assert len(convert(path, tmp_path / "whole").rows) == 20
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    with pytest.raises(InputError, match="is cut off"):
+        convert(path, tmp_path / "cut")
+
+
+@pytest.mark.parametrize("kind", ["gif", "png", "webp"])
+def test_equal_frames_that_a_writer_merged_come_back(kind, tmp_path):
+    numbers = [0, 1, 1, 1, 2, 3, 3, 4, 5, 5]
+    first, *rest = (Image.fromarray(picture(x)) for x in numbers)
+    first.save(
+        path := tmp_path / f"a.{kind}",
+        save_all=True,
+        append_images=rest,
+        duration=1000 / 15,
+        lossless=True,
+    )
+    assert shown(convert(path, tmp_path / "out")) == numbers
+
+
+@pytest.mark.parametrize(
+    "names, firsts",
+    [
+        ("9.9 12.033 12.1 12.25", [0]),
+        ("1.1 1.2 1.9 1.10", [0]),
+        ("ep1_f9 ep1_f10 ep2_f0 ep2_f1", [0, 2]),
+    ],
+)
+def test_images_come_in_the_order_of_time(names, firsts, tmp_path):
+    for number, name in enumerate(names.split()):
+        Image.fromarray(picture(number)).save(tmp_path / f"{name}.png")
+    data = convert(tmp_path, tmp_path / "out")
+    assert (shown(data), np.flatnonzero(data.rows["first"]).tolist()) == ([0, 1, 2, 3], firsts)
+
+
+@pytest.mark.parametrize(
+    "name, cause", [("depth{}.png", "several series"), ("rgb{}.jpg", "same number")]
+)
+def test_two_series_of_images_are_not_mixed(name, cause, tmp_path):
+    folder = write_images(tmp_path / "in", 3, "rgb{}.png")
+    for number in range(3):
+        Image.fromarray(picture(number)).save(folder / name.format(number))
+    with pytest.raises(InputError, match=cause):
+        convert(folder, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "kind, dtype, white, colours",
+    [
+        ("tiff", np.float32, 1, 1),
+        ("tiff", np.int32, 255, 1),
+        ("png", np.uint8, 1, 1),
+        ("png", np.uint16, 4095, 1),
+        ("png", np.uint16, 4095, 3),
+    ],
+)
+def test_images_of_any_depth_are_scaled_or_refused(kind, dtype, white, colours, tmp_path):
+    lit, told = np.eye(8)[..., None].repeat(colours, 2), {}
+    for number in range(2):
+        cv2.imwrite(tmp_path / f"{number}.{kind}", (white * lit).astype(dtype))
+    if white == 4095:
+        with pytest.raises(InputError, match=r"from 0 to 4095.*--pixel-range"):
+            convert(tmp_path, tmp_path / "out")
+        told = {"pixel_range": (0, 4095)}
+    assert (
+        convert(tmp_path, tmp_path / "out", **told).frames(np.arange(2)) == 255 * np.eye(8)
+    ).all()
+
+
 def test_images_in_any_case_and_mode_among_stray_files(tmp_path):
     folder = write_images(tmp_path / "in", 9, "frame{}.png")
     Image.fromarray(picture(9)).convert("RGBA").save(folder / "Frame9.PNG")
@@ -83,7 +137,15 @@ def test_a_damaged_image_is_named_and_can_be_mended(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"7\.bmp is cut off"):
         convert(path.parent, tmp_path / "out")
     path.write_bytes(whole)
-    assert shown(convert(path.parent, tmp_path / "out")) == list(range(9))
+    assert shown(convert(input=path.parent, out=tmp_path / "out")) == list(range(9))
+    before = contents(tmp_path / "out")
+    path.write_bytes(whole[:100] + bytes(len(whole) - 100))
+    with pytest.raises(InputError, match="other work"):
+        convert(path.parent, tmp_path / "out")
+    path.write_bytes(whole[:200])
+    with pytest.raises(InputError, match="is cut off"):
+        convert(path.parent, tmp_path / "out")
+    assert contents(tmp_path / "out") == before
 
 
 def test_a_stopped_conversion_resumes_and_takes_no_other_input(tmp_path, monkeypatch):
@@ -96,114 +158,13 @@ def test_a_stopped_conversion_resumes_and_takes_no_other_input(tmp_path, monkeyp
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("eendream.recordings.plan.to_frame", stopping)
         convert(folder, out)
-    assert shown(Episodes(out)) == list(range(5))
+    with pytest.raises(InputError, match="is unfinished"):
+        Episodes(out)
     assert shown(convert(folder, out)) == list(range(9))
     before = contents(out)
     with pytest.raises(InputError, match="other work"):
         convert(write_images(tmp_path / "other", 4), out)
     assert contents(out) == before
-
-
-TABLE = "frame,action,reward\n0,2,0\n1,0,0.5\n2,1,0\n"
-
-
-def with_table(folder, text, **framing):
-    (folder / "steps.csv").write_bytes(text.encode())
-    return convert(write_images(folder / "in", 4), folder / "out", folder / "steps.csv", **framing)
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda text: text + "3,0,0\n",
-        lambda text: "\ufeff" + text.upper().replace("\n", "\r\n"),
-        lambda text: text.replace("\n", "\r"),
-        lambda text: text.replace(",", ";").replace(".", ","),
-        lambda text: text.replace(",", "\t"),
-        lambda text: "sep=,\n" + text.replace("\n", ",\n").replace("reward,", "reward,notes"),
-        lambda text: text.replace(",", " , ").replace("\n", "\n\n,,\n"),
-        lambda text: "# a note\n" + text.replace("action", '"action"').replace(",2,", ',"2.0",'),
-    ],
-)
-def test_a_table_however_it_was_saved(saved, tmp_path):
-    data = with_table(tmp_path, saved(TABLE))
-    assert (taken(data), data.rows["reward"].tolist()) == ([2, 0, 1], [0, 0, 0.5, 0])
-
-
-@pytest.mark.parametrize(
-    "text, names, actions",
-    [
-        ("1\n0\n1\n", ("ACTION0", "ACTION1"), [1, 0, 1]),
-        ("action\n-1\n1\n0\n", ("+0", "-1", "+1"), [1, 2, 0]),
-        ("action\nleft\nNoop\nLEFT\n", ("NOOP", "LEFT"), [1, 0, 1]),
-        ("up\ndown\nup\n", ("DOWN", "UP"), [1, 0, 1]),
-        (
-            "time,steer,gas\n0.1,-0.5,1\n0.2,0,1\n0.3,0.5,0\n",
-            ("STEER", "GAS"),
-            [[-0.5, 1], [0, 1], [0.5, 0]],
-        ),
-    ],
-)
-def test_the_kinds_of_actions(text, names, actions, tmp_path):
-    data = with_table(tmp_path, text)
-    assert (data.recipe.actions, taken(data)) == (names, actions)
-
-
-@pytest.mark.parametrize(
-    "text, cause",
-    [
-        ("action\n1\n0\n", "has 4 frames, but .* has 2 rows"),
-        (TABLE.replace("1,0,", "1,,"), "line 3: a value is missing"),
-        (TABLE.replace("0.5", "much"), "line 3: 'much' is not a number"),
-        (TABLE.replace("0.5", "nan"), "not finite"),
-        (TABLE.replace("0.5", "0,5"), "line 3: 4 values"),
-        (TABLE.replace("\n1,", "\n7,"), "line 3: frame 7 is not the next"),
-        ("button\nup\ndown\nup\n", "a header or an action"),
-    ],
-)
-def test_a_fault_in_a_table_is_named(text, cause, tmp_path):
-    with pytest.raises(InputError, match=cause):
-        with_table(tmp_path, text)
-    assert not (tmp_path / "out").exists()
-
-
-def test_ends_part_a_recording_into_episodes(tmp_path):
-    data = with_table(tmp_path, "action,reward,done\n1,0,false\n0,5,TRUE\n1,0,false\n0,0,false\n")
-    assert (shown(data), np.flatnonzero(data.rows["first"]).tolist()) == ([0, 1, 1, 2, 3], [0, 3])
-    assert data.rows[2].tolist() == (False, 0, 5, True)
-
-
-def test_skipped_frames_keep_their_rewards(tmp_path):
-    data = with_table(tmp_path, TABLE, every=2)
-    assert (shown(data), taken(data), data.rows["reward"].tolist()) == ([0, 2], [2], [0, 0.5])
-
-
-@pytest.mark.parametrize(
-    "stored",
-    [
-        lambda x: x,
-        lambda x: x / 255,
-        lambda x: x[..., 0],
-        lambda x: np.moveaxis(x, 3, 1).astype(np.int64),
-        lambda x: np.stack(
-            [x[np.maximum(np.arange(6) - age, 0), ..., 0] for age in (3, 2, 1, 0)], 1
-        ),
-    ],
-)
-def test_arrays_in_any_layout(stored, tmp_path):
-    np.savez(tmp_path / "a.npz", Frames=stored(np.stack([picture(x) for x in range(6)])))
-    assert shown(convert(tmp_path / "a.npz", tmp_path / "out")) == list(range(6))
-
-
-def test_arrays_of_vectors_and_of_pickles(tmp_path):
-    vectors = np.arange(8.0).reshape(4, 2)
-    np.savez(tmp_path / "a.npz", observations=vectors, actions=[0, 1, 0], dones=[0, 0, 1])
-    data = convert(tmp_path / "a.npz", tmp_path / "out")
-    assert np.array_equal(data.frames(np.arange(len(data.rows))), vectors)
-    assert data.rows["terminated"].tolist() == [False, False, False, True]
-    np.savez(tmp_path / "b.npz", frames=np.array([{}, {}]))
-    with pytest.raises(InputError, match=r"b\.npz"):
-        convert(tmp_path / "b.npz", tmp_path / "other")
 
 
 def lengths(data):
@@ -224,14 +185,14 @@ def test_the_papers_atari_layout(tmp_path):
 
 
 def test_the_papers_poke_layout(tmp_path):
-    for name, count in ("train/run_1", 5), ("train/run_2", 4), ("test/run_3", 3):
+    for name, count in ("train/run_1", 5), ("train/run_2", 5), ("test/run_3", 3):
         folder = write_images(tmp_path / "in" / name, count, "img_{:04}.jpg", (256, 256))
         np.save(folder / "actions.npy", np.arange(5 * count - 5).reshape(-1, 5) / 2)
     data = convert(tmp_path / "in", tmp_path / "out")
     assert (data.recipe.frame_shape, data.recipe.context, lengths(data)) == (
         (3, 240, 240),
         1,
-        [4, 3, 2],
+        [4, 4, 2],
     )
     assert data.actions(data.positions("test") + 1)[1].tolist() == [2.5, 3, 3.5, 4, 4.5]
 

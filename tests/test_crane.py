@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from toys import SEED
 
 from eendream import metrics, storage
-from eendream.crane.arff import read_frames
 from eendream.crane.descent import Descent
 from eendream.crane.kernel import build_kernel
 from eendream.crane.results import drive
@@ -16,6 +16,7 @@ from eendream.envs.crane import CENTRE, MOVES, picture_at
 from eendream.episodes import Episodes
 from eendream.models import load_model
 from eendream.recipe import Recipe
+from eendream.recordings.arff import read_frames
 from eendream.shards import write_episodes
 
 LEFT, RIGHT, UP, DOWN = range(4)
@@ -86,7 +87,7 @@ def test_the_kernel_reproduces_the_assignments_debug_trace(original_crane, origi
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_the_default_learns_the_hidden_grid_and_its_edges(walk, dimensions, tmp_path):
     data, cells = walk
-    figures = train_crane(data, tmp_path, dimensions=dimensions, steps=400)
+    figures = train_crane(data, tmp_path, dimensions=dimensions, steps=400, seed=SEED)
     assert min(figures.values()) > 30
     model = load_model(tmp_path)
     assert explained(model.path.numpy(), cells).min() > 0.98
@@ -97,13 +98,28 @@ def test_the_default_learns_the_hidden_grid_and_its_edges(walk, dimensions, tmp_
     assert Image.open(tmp_path / "intrinsic.png").width > 100
 
 
-def test_the_assignment_preset_learns(walk, tmp_path, run, refusal):
-    command = "train", "crane", walk[0].folder, "--out", tmp_path, "--preset", "assignment"
+def test_the_assignment_preset_learns(walk, tmp_path, run):
+    command = (
+        "train",
+        "crane",
+        walk[0].folder,
+        "--out",
+        tmp_path,
+        "--preset",
+        "assignment",
+        "--seed",
+        SEED,
+    )
     run(*command, "--steps", 10)
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["reconstruction"] > 28
     sizes = [tuple(layer.weight.shape) for layer in load_model(tmp_path).observation.layers]
     assert sizes == [(12, 4), (12, 12), (3, 12)]
-    assert "finished run" in refusal(*command, "--steps", 10)
+
+
+def test_a_finished_run_goes_on_when_its_steps_are_raised(walk, tmp_path):
+    first = train_crane(walk[0], tmp_path, steps=5)
+    assert train_crane(walk[0], tmp_path, steps=5) == first
+    assert train_crane(walk[0], tmp_path, steps=60)["reconstruction"] > first["reconstruction"]
 
 
 def test_training_resumes_exactly_after_ctrl_c(walk, tmp_path, monkeypatch):

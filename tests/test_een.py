@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, write_door
+from toys import FORK, LEFT, MIDDLE, RIGHT, SEED, TINY_CONV, TINY_TILED, write_door
 
 from eendream import metrics
 from eendream.budget import Budget
@@ -74,7 +74,7 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
 def test_drilling_a_chance_event_does_not_make_it_common(tmp_path):
     data = write_door(tmp_path / "data", np.random.default_rng(0), chance=0.15)
     preset = replace(TINY_TILED, model=replace(TINY_TILED.model, arrival=3e-4))
-    train_een(data, tmp_path / "model", preset, Budget(60, 300))
+    train_een(data, tmp_path / "model", preset, Budget(steps=300), seed=SEED)
     frames = futures(tmp_path / "model", 0, count=1000)[0]
     assert frames.any((1, 2, 3)).mean() == pytest.approx(0.15, abs=0.08)
 

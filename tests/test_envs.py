@@ -8,15 +8,17 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
+import pygame
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.play import play as play_by_keys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env as check_sb3
 
 from eendream import InputError
-from eendream.envs.make import is_ours, recipe_of
+from eendream.envs.make import find_source, is_ours, make_twin, recipe_of
 
 IDS = [name for name, x in gym.registry.items() if is_ours(x)]
 DREAMS = [name for name in IDS if "Dream" in name]
@@ -133,16 +135,26 @@ def test_each_dream_of_a_batch_steps_as_a_single_one(env_id, seed, count):
             assert (reward, ended) == (pytest.approx(rewards[number], abs=1e-4), ends[number])
 
 
+WORKERS = """
+import sys, gymnasium as gym, numpy as np, torch, eendream
+torch.set_num_threads(2)
+env = gym.make("EENDream-Breakout-v0")  # so a fork inherits a process that has used its threads
+env.reset(seed=1)
+wanted = [env.step(1)[0] for _ in range(10)][-1]
+options = {"vectorization_mode": "async", "vector_kwargs": {"context": sys.argv[1]}}
+envs = gym.make_vec("EENDream-Breakout-v0", 2, **options)
+envs.reset(seed=0)
+for _ in range(10):
+    envs.step_async(np.ones(2, int))
+    stacks = envs.step_wait(timeout=60)[0]
+assert np.array_equal(stacks[1], wanted)
+envs.close()
+"""
+
+
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_dreams_run_in_worker_processes(context):
-    env = make("EENDream-Breakout-v0")  # so a fork inherits a process that has stepped one
-    env.reset(seed=1)
-    wanted = [env.step(1)[0] for _ in range(10)][-1]
-    options = {"vectorization_mode": "async", "vector_kwargs": {"context": context}}
-    envs = gym.make_vec("EENDream-Breakout-v0", 2, **options)
-    envs.reset(seed=0)
-    assert np.array_equal([envs.step(np.ones(2, int))[0] for _ in range(10)][-1][1], wanted)
-    envs.close()
+    subprocess.run([sys.executable, "-c", WORKERS, context], check=True, timeout=180)
 
 
 def test_a_batch_resets_ended_dreams_on_their_next_step(tiled):
@@ -170,3 +182,31 @@ def test_encoded_z_replays_a_recorded_episode_and_stops_with_it(breakout_data):
 def test_importing_loads_no_torch():
     code = "import sys, eendream; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_compiled_code_needs_no_folder_to_write_to():
+    code = "from numba.core.caching import CacheImpl; CacheImpl._locator_classes = []\n"
+    code += "from eendream.jit import rational_tanh; assert rational_tanh(0.0) == 0"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_window_outlives_another_environments_close():
+    env = gym.make("CraneDream-v0", render_mode="human")
+    env.reset(seed=0)
+    pygame.quit()
+    env.step(0)
+    assert pygame.display.get_init()
+    pygame.quit()
+    env.close()
+
+
+@pytest.mark.parametrize("source", ["ALE/KungFuMaster-v5", "ALE/Skiing-v5", "seaquest", "pusht"])
+def test_each_action_has_keys_that_gymnasiums_play_takes(source):
+    env = make_twin(find_source(source).recipe, render_mode="rgb_array")
+    keys, recipe = env.get_wrapper_attr("get_keys_to_action")(), recipe_of(env)
+    assert recipe.continuous or {0, *keys.values()} == set(range(len(recipe.actions)))
+    play_by_keys(
+        env,
+        noop=recipe.blank_actions()[()],
+        callback=lambda *_: pygame.event.post(pygame.Event(pygame.QUIT)),
+    )

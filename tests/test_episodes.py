@@ -1,9 +1,11 @@
+import json
 import pickle
 import signal
 import subprocess
 import sys
 import time
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -19,9 +21,9 @@ from eendream.shards import write_episodes
 COUNTER = Recipe("counter", "none", (1, 1, 2), context=3, actions=("A", "B"))
 
 
-def write_counter(folder, lengths, held_out="periodic"):
+def write_counter(folder, lengths):
     """Each frame shows its episode and its step."""
-    with write_episodes(folder, COUNTER, {"lengths": lengths}, held_out) as writer:
+    with write_episodes(folder, COUNTER, {"lengths": lengths}) as writer:
         for episode, length in enumerate(lengths):
             writer.begin(np.array([episode, 0]))
             for step in range(1, length + 1):
@@ -51,8 +53,12 @@ def test_windows_stay_in_their_episode_across_shards(tmp_path_factory, lengths, 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.lists(st.integers(1, 30), max_size=3), st.integers(1, 4))
-def test_a_held_out_tail_shares_no_frame_with_training(tmp_path_factory, lengths, ahead):
-    data = write_counter(tmp_path_factory.mktemp("data"), [*lengths, 100], "tail")
+def test_a_format_2_tail_shares_no_frame_with_training(tmp_path_factory, lengths, ahead):
+    folder = write_counter(tmp_path_factory.mktemp("data"), [*lengths, 100]).folder
+    config = json.loads((folder / "config.json").read_text())
+    del config["checksum"], config["complete"]
+    (folder / "config.json").write_text(json.dumps(config | {"format": 2, "held_out": "tail"}))
+    data = Episodes(folder)
     seen = []
     for split in "train", "validation", "test":
         positions = data.positions(split, ahead)
@@ -122,3 +128,41 @@ def test_collected_breakout_has_misses_rewards_and_every_action(breakout_data):
     assert np.bincount(steps["action"]).min() > 250
     assert steps["terminated"].sum() > 10 and steps["reward"].sum() > 50
     assert set(np.flatnonzero(breakout_data.rows["terminated"]) + 1) <= set(breakout_data.stops)
+
+
+@pytest.mark.parametrize(
+    "action, frame, cause",
+    [
+        (0, MIDDLE / 255, "from 0 to 255"),
+        (0, MIDDLE > 0, "from 0 to 255"),
+        (0, MIDDLE.astype(int) + 100, "from 0 to 255"),
+        (0, MIDDLE[0, 0], "has shape"),
+        (2, MIDDLE, "Wrong action"),
+        (0.5, MIDDLE, "Wrong action"),
+    ],
+)
+def test_the_writer_refuses_what_it_cannot_store(action, frame, cause, tmp_path):
+    with write_episodes(str(tmp_path), FORK, {}) as writer:
+        with pytest.raises(InputError, match="begin"):
+            writer.add(0, MIDDLE, 0.0, False)
+        writer.begin(MIDDLE)
+        with pytest.raises(InputError, match=cause):
+            writer.add(action, frame, 0.0, False)
+        writer.add(1, MIDDLE.astype(float), 0.0, False)
+    assert (Episodes(tmp_path).frames(np.arange(2)) == MIDDLE).all()
+
+
+def test_a_file_managers_litter_is_no_other_work(tmp_path):
+    for name in ".DS_Store", "Thumbs.db", ".gitkeep":
+        (tmp_path / name).touch()
+    assert write_counter(tmp_path, [3]).step_count == 3
+
+
+def test_a_flipped_bit_in_the_config_changes_nothing_unnoticed(tmp_path):
+    path = write_counter(tmp_path, [1, 2, 3]).folder / "config.json"
+    whole, wanted = path.read_bytes(), vars(Episodes(tmp_path).parts[0])
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with suppress(InputError):
+            found = vars(Episodes(tmp_path).parts[0])
+            assert all(found[x] == wanted[x] for x in ("recipe", "held_out", "settings", "lengths"))

@@ -1,12 +1,13 @@
 import json
+import resource
 
 import imageio.v2 as imageio
 import numpy as np
 import pytest
 from PIL import Image
-from toys import LEFT, MIDDLE
+from toys import LEFT, MIDDLE, contents
 
-from eendream import metrics, pictures
+from eendream import InputError, metrics, pictures
 
 
 def test_psnr_of_known_frames():
@@ -74,3 +75,36 @@ def test_the_real_twin_plays_beside_the_dream(tmp_path, run):
     sheet, top = imageio.imread(tmp_path / "a.png").astype(int), pictures.CAPTION_HEIGHT
     real, dream = sheet[top : top + 48], sheet[-48:]
     assert 0 < np.abs(real - dream).mean() < 1.5 < np.abs(real[:, :64] - real[:, -64:]).mean()
+
+
+@pytest.mark.parametrize(
+    "predicted, true, f1",
+    [
+        ([0, 0, -1, 1], [0, 0, 1, -1], 0),
+        ([0, 0, 1, 1], [0, 0, 1, 4], 0.5),
+        ([-1, -1, -1, -1], [-1, -1, -1, 9], 0),
+        ([2, 2, 2], [1, 1, 1], 0),
+        (range(40), range(1, 41), None),
+    ],
+)
+def test_a_reward_counts_only_with_its_value(predicted, true, f1):
+    assert metrics.reward_scores(np.float32(predicted), np.float32(true))["f1"] == f1
+
+
+def test_overwrite_replaces_the_usual_plot(tiled, fork, tmp_path, run, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        run("evaluate", "rollout", tiled, fork.folder, "--horizon", 1, "--overwrite")
+    assert [path.name for path in tmp_path.iterdir()] == ["rollout.png"]
+
+
+def test_an_mp4_that_cannot_be_written_replaces_nothing(tmp_path):
+    (path := tmp_path / "a.mp4").write_text("mine")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        with pytest.raises(InputError, match="Cannot write"), pictures.film(path, 15) as append:
+            append(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == {path: b"mine"}

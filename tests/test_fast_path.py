@@ -41,20 +41,22 @@ def test_on_breakout(mode, breakout_data):
     assert (marked > 0) == (mode != "zero")
 
 
+@pytest.mark.parametrize("mode", ["sampled", "uniform"])
 @pytest.mark.parametrize("context, bounds", [(1, None), (3, None), (3, ((-1, 1), (0, 5)))])
-def test_on_random_weights_and_colour_frames(context, bounds):
+def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
     with seeded(0):
-        recipe = replace(FORK, frame_shape=(3, 12, 20), context=context, bounds=bounds)
+        recipe = replace(FORK, frame_shape=(3, 10, 19), context=context, bounds=bounds)
         model = FastTiledEEN(recipe, TINY_TILED.model, (0.0, 1.0)).requires_grad_(False)
         for weights in model.parameters():
             weights += 0.1 * torch.randn_like(weights)
-        frames = torch.randint(256, (100, model.history, 3, 12, 20), dtype=torch.uint8)
+        frames = torch.randint(256, (100, model.history, 3, 10, 19), dtype=torch.uint8)
+        model.latents = 15 * torch.randn(100, model.latent_size)  # also far outside the frame
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
     model.predictor.gate.near.bias += 1
     model.prepare(Truth(frames[:, 0], *[None] * 5))
     model.freeze()
-    same, marked = agreement(model, model.start(frames, actions), actions[:, 0], "sampled")
+    same, marked = agreement(model, model.start(frames, actions), actions[:, 0], mode)
     assert same > 0.95 and marked > 0.1
 
 

@@ -5,11 +5,12 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import CUE, TINY_TILED, CueEnv
+from toys import CUE, SEED, TINY_TILED, CueEnv
 
 from eendream import storage
 from eendream.agents import loop
@@ -35,7 +36,9 @@ def test_the_loop_learns_from_counted_real_steps_across_a_stop(tmp_path, monkeyp
         source = replace(SOURCES["breakout"], env_id="Cue-v0", recipe=CUE)
         monkeypatch.setitem(SOURCES, "cue", source)
         preset = replace(TINY_TILED, model=replace(TINY_TILED.model, tile=12))
-        loop.train_loop(source, tmp_path, loop.Schedule(1000, 1, 2), preset, device="cpu")
+        loop.train_loop(
+            source, tmp_path, loop.Schedule(1000, 1, 2), preset, seed=SEED, device="cpu"
+        )
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "train_agent", stop_in_round_two)
@@ -73,3 +76,14 @@ def test_the_tutorial_runs(run, tmp_path, monkeypatch):
         for command in re.findall(r"^eendream (.*)", code, re.MULTILINE):
             run(*shlex.split(command))
     assert np.isfinite(names["score"]) and Path("agent.gif").exists()
+
+
+def test_the_loop_sizes_its_batch_to_the_data_and_waits_for_a_reward(tmp_path, monkeypatch):
+    batches = []
+    monkeypatch.setattr(loop, "train_een", lambda _, __, x, *a, **k: batches.append(x.batch))
+    monkeypatch.setattr(loop, "train_agent", Mock(side_effect=loop.NoRewards("none")))
+    source = replace(SOURCES["flappybird"], episode_steps=20)
+    monkeypatch.setitem(SOURCES, "flappybird", source)
+    with pytest.raises(loop.NoRewards):
+        loop.train_loop(source, tmp_path, loop.Schedule(1000, 1, 2))
+    assert batches == [32, 32]

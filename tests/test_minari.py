@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import gymnasium as gym
 import h5py
@@ -11,6 +12,7 @@ from minari.data_collector import EpisodeBuffer
 
 from eendream import InputError
 from eendream.envs.foreign import recipe_for
+from eendream.envs.make import make_twin
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.recordings.convert import convert
@@ -25,17 +27,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Minari asks fo
     st.sampled_from([(1, 40, 36), (3, 33, 40), (3, 2, 1), (5,)]),
     st.sampled_from([None, ((-1.0, 1.0), (0.0, 9.0))]),
     st.lists(st.integers(1, 6), min_size=1, max_size=5),
-    st.sampled_from(["periodic", "tail"]),
 )
-def test_a_round_trip_loses_nothing(tmp_path_factory, shape, bounds, lengths, held_out):
+def test_a_round_trip_loses_nothing(tmp_path_factory, shape, bounds, lengths):
     folder, rng = tmp_path_factory.mktemp("trip"), np.random.default_rng(0)
     recipe = Recipe("noise", "none", shape, 1 if len(shape) == 1 else 3, ("A", "B"), bounds=bounds)
-    with write_episodes(folder / "old", recipe, {}, held_out) as writer:
+    with write_episodes(folder / "old", recipe, {}) as writer:
         for length in lengths:
-            writer.begin(256 * rng.random(shape))
+            writer.begin(2 + 250 * rng.random(shape))
             for left in reversed(range(length)):
                 ended = left == 0 and rng.random() < 0.5
-                writer.add(recipe.random_actions(rng), 256 * rng.random(shape), rng.normal(), ended)
+                writer.add(
+                    recipe.random_actions(rng), 2 + 250 * rng.random(shape), rng.normal(), ended
+                )
     old = Episodes(folder / "old")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINARI_DATASETS_PATH", str(folder))
@@ -101,3 +104,38 @@ def test_a_data_set_stays_in_its_file_and_its_size(change, cause, cart_pole, tmp
         change(file)
     with pytest.raises(InputError, match=cause):
         convert(cart_pole, tmp_path / "out")
+
+
+def one_episode(name, observations, actions, **where):
+    flags = [False] * len(actions)
+    episode = EpisodeBuffer(
+        None, None, None, observations, actions, [0.0] * len(flags), flags, flags, {}
+    )
+    minari.create_dataset_from_buffers(name, [episode], **where)
+
+
+def test_the_twin_has_the_data_sets_arguments(cart_pole, tmp_path):
+    env = gym.make("Pendulum-v1", g=1.62)
+    one_episode("moon-v0", np.zeros((3, 3), np.float32), np.zeros((2, 1), np.float32), env=env)
+    assert make_twin(convert("moon-v0", tmp_path / "out").recipe).game.unwrapped.g == 1.62
+
+
+def test_of_a_stack_the_newest_frame_is_kept_and_the_rest_is_named(cart_pole, tmp_path, capsys):
+    stacks = 10 * (np.arange(5)[:, None] + np.arange(4))[..., None, None] + np.zeros((8, 8))
+    space = {"pixels": gym.spaces.Box(0, 255, (4, 8, 8)), "goal": gym.spaces.Box(0, 1, (1,))}
+    seen = {"pixels": stacks.astype(np.float32), "goal": np.zeros((5, 1), np.float32)}
+    spaces = {"observation_space": gym.spaces.Dict(space), "action_space": gym.spaces.Discrete(2)}
+    one_episode("stack-v0", seen, [0, 1, 0, 1], **spaces)
+    frames = convert("stack-v0", tmp_path / "out").frames(np.arange(5))
+    assert frames[:, :, 0, 0].tolist() == [[30], [40], [50], [60], [70]]
+    assert "unread   observation 'goal'" in capsys.readouterr().out
+
+
+def test_an_export_of_format_2_keeps_its_splits(cart_pole, tmp_path):
+    path = cart_pole / "data" / "metadata.json"
+    ours = {
+        "recipe": asdict(recipe_for("CartPole-v1")),
+        "held_out": {"validation": [], "test": [0]},
+    }
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"eendream": ours}))
+    assert convert(cart_pole, tmp_path / "out").splits.tolist() == [2, 0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from PIL import Image
-from toys import FORK, TINY_CONV
+from toys import FORK, SEED, TINY_CONV
 
 from eendream import metrics
 from eendream.budget import Budget
@@ -48,14 +48,14 @@ def test_each_domain_has_the_papers_sizes(source, shape, context, predicted, lat
 @pytest.mark.parametrize("method, low, high", [("deterministic", 0, 0), ("alternating", 3, 60)])
 def test_only_a_baseline_with_z_gains_from_more_draws(method, low, high, fork, tmp_path):
     preset = replace(TINY_CONV, model=replace(TINY_CONV.model, method=method))
-    train_een(fork, tmp_path, preset, Budget(60, 200))
+    train_een(fork, tmp_path, preset, Budget(steps=200), seed=SEED)
     curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
     assert low <= curves["een"][-1] - curves["een"][0] <= high
 
 
 def test_a_painter_learns_both_places_that_a_block_can_go(fork, tmp_path):
     preset = replace(TINY_CONV, model=replace(TINY_CONV.model, scenery=True))
-    train_een(fork, tmp_path, preset, Budget(60, 200))
+    train_een(fork, tmp_path, preset, Budget(steps=200), seed=SEED)
     curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
     assert curves["een"][-1] > max(curves["een"][0], curves["deterministic"][0]) + 3
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from toys import MIDDLE
 
+from eendream.agents.evaluate import score_agent
 from eendream.agents.planner import Planner
 from eendream.models import load_model
 
@@ -56,3 +57,11 @@ def test_plans_are_valued_over_several_futures(tiled):
     values = planner.values(state, np.array([[1, 1, 1], [0, 1, 1], [0, 0, 0]]), rng)
     assert values == pytest.approx([1.5, 0.75, 0], abs=0.45)
     assert planner.act(np.stack([np.concatenate([MIDDLE] * 2)] * 2), rng).tolist() == [1, 1]
+
+
+def test_the_planner_is_told_of_each_reset_and_then_plans_anew(monkeypatch):
+    env, planned = gym.make("EENReal-PushT-v0", max_episode_steps=1), []
+    planner = Planner(load_model("pusht"), horizon=40)
+    monkeypatch.setattr(planner, "values", lambda *given: planned.append(1) or np.zeros(1))
+    score_agent(planner, env, 3, 0)
+    assert len(planned) == 3

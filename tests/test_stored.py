@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from toys import CUE, FORK, LEFT, MIDDLE, RIGHT, cue_picture
 
-from eendream import storage
 from eendream.agents.agent import load_agent
 from eendream.episodes import Episodes
 from eendream.models import load_model
@@ -17,9 +16,7 @@ from eendream.shards import write_episodes
 from eendream.unroll import follow
 
 STORED = Path(__file__).parent / "stored"
-pytestmark = pytest.mark.parametrize(
-    "folder", [STORED / f"format-{x + 1}" for x in range(max(storage.FORMAT_VERSIONS.values()))]
-)
+pytestmark = pytest.mark.parametrize("folder", [STORED / f"format-{x + 1}" for x in range(2)])
 
 
 def expected(folder, name):

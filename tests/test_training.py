@@ -1,11 +1,13 @@
 import json
 import resource
+import shutil
 import socket
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -16,9 +18,11 @@ from eendream import InputError, storage
 from eendream.budget import Budget
 from eendream.checkpoint import CHECKPOINT
 from eendream.een.train import train_een
+from eendream.een.validation import report
 from eendream.episodes import Episodes
 from eendream.models import load_model
 from eendream.shards import write_episodes
+from eendream.team import join_team
 from eendream.unroll import follow
 
 
@@ -146,3 +150,41 @@ def test_a_run_starts_from_a_model_that_knew_other_rewards(tiled, tmp_path):
     assert step.rewards.tolist() == [0, 3] and step.terminated.all()
     with pytest.raises(InputError, match="other settings"):
         train_een(data, tmp_path / "conv", TINY_CONV, Budget(60, 1), start_from=tiled)
+
+
+def test_a_late_stop_adds_no_rival_to_the_last_weights(fork, tmp_path, monkeypatch):
+    faults = iter([{"end": 0.0}, {"end": 1.0}])
+    monkeypatch.setattr("eendream.een.run.dream_faults", lambda *_: next(faults))
+    interrupt(fork, tmp_path, TINY_TILED, 10, 9)
+    train_een(fork, tmp_path, TINY_TILED, Budget(steps=10))
+    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 10
+
+
+def test_training_ends_with_an_honest_report(tiled, fork, tmp_path, run):
+    printed = run("train", "een", fork.folder, "--out", tmp_path, "--steps", 1, "--batch", 4)
+    assert "copying the last frame gets" in printed and "not yet usable" in printed
+    assert "holds 1 of your frames" in printed
+    assert "not yet usable" not in report(load_model(tiled), fork, 256)
+
+
+def test_no_stored_file_holds_an_absolute_path(tmp_path, run):
+    agent = shutil.copytree(storage.find("crane-reach", "agent"), tmp_path / "my agent")
+    data, model = tmp_path / "data", tmp_path / "model"
+    for steps in 40, 60:
+        run("collect", "crane-reach", "--agent", agent, "--steps", steps, "--out", data)
+    run("train", "een", data, f"--out={model}", "--steps", 1, "--batch", 2)
+    assert not [x for x, held in contents(tmp_path).items() if tmp_path.name.encode() in held]
+
+
+def test_a_users_folder_comes_before_a_shipped_name(tiled, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(tiled, tmp_path / "pusht").parent)
+    assert gym.make("EENDream-v0", model="pusht").unwrapped.recipe == FORK
+    assert gym.make("EENDream-PushT-v0").unwrapped.recipe.source == "PushT"
+
+
+def test_more_processes_than_gpus_are_refused(monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "a")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(InputError, match="a GPU of its own"):
+        join_team(torch.device("cuda")).__enter__()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+from toys import SEED
 
 from eendream.budget import Budget
 from eendream.een.presets import find_preset
@@ -44,7 +45,7 @@ def video(tmp_path_factory):
 def model(video, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     preset = find_preset(None, video.recipe, hidden=32)
-    train_een(video, folder, preset, Budget(60, 500), device="cpu")
+    train_een(video, folder, preset, Budget(steps=500), seed=SEED, device="cpu")
     return folder
 
 

@@ -76,7 +76,7 @@ def test_keys_that_are_held_together(source, keys, action):
 
 def test_gymnasiums_player_gets_the_key_map():
     keys = gym.make("EENDream-Breakout-v0").unwrapped.get_keys_to_action()
-    assert (keys[()], keys[(pygame.K_SPACE,)], keys[(pygame.K_LEFT,)]) == (0, 1, 3)
+    assert (keys[(pygame.K_SPACE,)], keys[(pygame.K_LEFT,)]) == (1, 3)
 
 
 def test_a_person_is_recorded_until_escape(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Tiny worlds and models."""
 
+import os
 import signal
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.shards import write_episodes
 
+SEED = int(os.environ.get("EENDREAM_TEST_SEED", 0))  # of all that learns; any must pass
 FORK = Recipe("fork", "none", (1, 16, 16), context=2, actions=("WAIT", "GO"))
 CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
 TINY_CONV = Preset(

@@ -1,6 +1,7 @@
 """The `eendream` command, and what all its subcommands share."""
 
 import importlib
+import io
 import os
 import re
 import shlex
@@ -45,6 +46,8 @@ def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) ->
 def run(command: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> int:
     """Give the user one message in place of a traceback."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command(arguments)
     except (InputError, OSError) as error:

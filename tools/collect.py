@@ -30,18 +30,19 @@ class Collect:
     frame_size: str | None = None
     """WIDTHxHEIGHT. By default about as many pixels as 84x84, in the source's proportions."""
     grey: bool = False
+    layout: str | None = None
+    """An observation's axes, where they are ambiguous: d for a vector; or h, w, c for colour and s
+    for a stack, as in shw."""
+    pixel_range: tuple[float, float] | None = None
+    """The values of black and white, where they are ambiguous."""
 
 
 def main(arguments: Sequence[str]) -> None:
     options = tyro.cli(Collect, args=arguments, prog="eendream collect")
-    framing = {
-        "size": frame_size(options.frame_size),
-        "grey": options.grey,
-        "pixels": options.pixels,
-    }
+    framing = {x: getattr(options, x) for x in ("grey", "pixels", "layout", "pixel_range")}
+    framing["size"] = frame_size(options.frame_size)
     out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
-    data = record(options.source, out, options.steps, options.agent, options.seed, **framing)
-    print(data.summary())
+    record(options.source, out, options.steps, options.agent, options.seed, **framing)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,17 @@ class ModelEvaluation(Evaluation):
             storage.require_new(self.plot)
         model, data = load_model(self.model, self.device), Episodes(self.data)
         model.recipe.require_same(data.recipe, f"Model {self.model}", str(self.data))
+        self.notices = metrics.overlap_notice(model, data, "test")
         return model, data
 
     def show(self, name: str, axis: str, label: str, figures: dict[str, Any]) -> None:
         curves = figures["psnr"]
-        print(f"PSNR in dB on {figures['samples']} held-out samples, z {figures['latent']}")
+        figures["notices"] = self.notices
+        head = f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}"
+        print(*self.notices, head, sep="\n")
         print_table(axis, figures[axis], curves)
-        path = self.plot or storage.unused_name((self.json or Path(name)).with_suffix(".png"))
+        usual = (self.json or Path(name)).with_suffix(".png")
+        path = self.plot or (usual if self.overwrite else storage.unused_name(usual))
         plot_curves(path, (label, "PSNR (dB)"), {x: (figures[axis], curves[x]) for x in curves})
         print(f"Plot: {path}")
 
@@ -97,10 +101,7 @@ class Rollout(ModelEvaluation):
         self.show("rollout", "horizon", "steps ahead", figures)
         for name, errors in figures["changed_pixel_error"].items():
             print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
-        for name in ("reward", "end"):
-            shares = {key: x for key, x in figures[name].items() if isinstance(x, float)}
-            listed = "".join(f", {key} {share:.3f}" for key, share in shares.items())
-            print(f"{name.capitalize()}: {figures[name]['events']} events{listed}")
+        print(*metrics.outcome_lines(figures), sep="\n")
         recorded, other = figures["action_psnr"].values()
         print(f"One step at z = 0: {recorded:.2f} dB, and {other:.2f} dB with a wrong action")
         return figures
@@ -114,7 +115,7 @@ class AgentScore(Evaluation):
     """A shipped name, an agent's folder, an SB3 zip, planner or random."""
     env_id: tyro.conf.Positional[str]
     episodes: int = 30
-    """Whole games."""
+    """Whole games. In a dream of an Atari game, single lives."""
     model: str | None = None
     """The model, for a dream's id or for the planner."""
 
@@ -128,7 +129,7 @@ class AgentScore(Evaluation):
         with make_env(self.env_id, None if only_plans else self.model, like) as env:
             agents = {x: load_agent(x, recipe_of(env), self.model) for x in (self.agent, "random")}
             scored = {x: score_agent(agents[x], env, self.episodes, self.seed) for x in agents}
-        print(f"Mean score over {self.episodes} games")
+        print(f"Mean score over {self.episodes} {scored['random']['unit']}")
         for name, figures in scored.items():
             line = f"{name}: {figures['mean']:.1f}"
             if figures["interval"]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import tyro
 
-from eendream.agents.agent import load_agent
+from eendream.agents.agent import load_agent, usual_agent
 from eendream.envs.make import stored_recipe
 from eendream.errors import InputError, require_seed
 from eendream.recipe import NO_ACTIONS
@@ -55,7 +55,9 @@ def main(arguments: Sequence[str]) -> None:
         episode=options.episode,
         seed=options.seed,
     )
-    session.agent = load_agent(options.agent or session.source.agent, session.recipe, options.model)
+    session.agent = load_agent(
+        options.agent or usual_agent(session.source), session.recipe, options.model
+    )
     session.agent_plays = options.agent is not None
 
     from eendream.tools.viewer import Viewer  # pygame greets on import, unless `run` has hushed it

@@ -12,13 +12,14 @@ import tyro
 from tqdm import tqdm
 
 from eendream import pictures, storage
-from eendream.agents.agent import load_agent
+from eendream.agents.agent import load_agent, usual_agent
 from eendream.envs.base import RENDER_FPS
 from eendream.envs.dream import DreamEnv
 from eendream.envs.make import make_twin
 from eendream.envs.sources import source_of
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_range, require_seed
+from eendream.metrics import overlap_notice
 from eendream.models import load_model, pictures_of
 from eendream.tools.cli import run
 from eendream.unroll import follow
@@ -54,21 +55,22 @@ def _played(options: Render, steps: int) -> Iterator[Panels]:
     envs: dict[str, Any] = {"dream": dream}
     if options.real:
         envs = {"real": make_twin(dream.recipe).unwrapped} | envs
-    name = options.agent or source_of(dream.recipe).agent
+    name = options.agent or usual_agent(source_of(dream.recipe))
     plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
     for _ in range(steps + 1):
         yield {caption: next(play) for caption, play in plays.items()}
 
 
-def _pictures(env: Any, agent_name: str, options: Render) -> Iterator[np.ndarray]:
+def _pictures(env: Any, agent_name: str | Path, options: Render) -> Iterator[np.ndarray]:
     agent = load_agent(agent_name, env.recipe, options.model)
     size, rng = env.recipe.scaled_size(options.scale), np.random.default_rng(options.seed)
     observation, ended = env.reset(seed=options.seed)[0], False
-    while True:
+    for step in itertools.count():
         yield env.picture(size)
         if ended:
             observation, _ = env.reset()
-        observation, _, terminated, truncated, _ = env.step(agent.act(observation[None], rng)[0])
+        action = agent.act(observation[None], rng, ended or step == 0)[0]
+        observation, _, terminated, truncated, _ = env.step(action)
         ended = terminated or truncated
 
 
@@ -78,6 +80,8 @@ def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
     rng = np.random.default_rng(options.seed)
     try:
         usable = data.positions("test", model.predicted)
+        for line in overlap_notice(model, data, "test"):
+            print(line)
     except InputError:
         print(f"{data.folder} has no held-out episode, so this shows one of the others.")
         usable = data.positions(None, model.predicted)

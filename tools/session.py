@@ -78,6 +78,7 @@ class Session:
         self.observation, info = self.env.reset(seed=seed, options=options)
         if self.real is not None:
             self.real.reset()
+        self.agent_step = -1
         self.steps, self.score, self.z = 0, 0.0, np.zeros(self.model.latent_size)
         self.path = deque([info["state"]] if "state" in info else [], PATH_LENGTH)
 
@@ -92,7 +93,11 @@ class Session:
         if self.driver == "script":
             action = self.script[self.steps] if self.steps < len(self.script) else None
         elif self.agent is not None and self.agent_plays:
-            action = self.agent.act(self.observation[None], self.rng)[0]
+            # It has not seen the steps that another driver took, so it begins anew after them.
+            action = self.agent.act(
+                self.observation[None], self.rng, self.steps != self.agent_step
+            )[0]
+            self.agent_step = self.steps + 1
         else:
             action = pressed
         if action is None:

@@ -190,7 +190,6 @@ class TrainLoop(Training):
 
     def run(self, command: str) -> None:
         from eendream.agents.loop import Schedule, train_loop
-        from eendream.een.presets import find_preset
         from eendream.envs.make import find_source
 
         minutes = 60 * self.real_steps / 100_000 if self.minutes is None else self.minutes
@@ -200,7 +199,6 @@ class TrainLoop(Training):
             source,
             self.out,
             Schedule(self.real_steps, minutes, rounds),
-            find_preset(None, source.recipe),
             seed=self.seed,
             device=self.device,
             command=command,

@@ -30,8 +30,7 @@ def _register_twin(name: str, twin: str, horizon: int | None) -> None:
 
 
 def _register_pair(name: str, twin: str, horizon: int | None = None) -> None:
-    shipped = name.lower()
-    _register_dream(f"EENDream-{name}-v0", horizon or EEN_HORIZON, model=shipped, imitates=shipped)
+    _register_dream(f"EENDream-{name}-v0", horizon or EEN_HORIZON, imitates=name.lower())
     _register_twin(name, twin, horizon)
 
 
@@ -45,7 +44,7 @@ _register_pair("CarRacing", "racing:RacingEnv", 250)
 _register_twin("Flapping", "flappy:FlappingEnv", None)
 _register_twin("Poke", "pusht:PokeEnv", 20)
 _register_twin("Driving", "racing:RacingEnv", 250)
-_register_dream("CraneDream-v0", None, model="crane", imitates="crane")
+_register_dream("CraneDream-v0", None, imitates="crane")
 gym.register("Crane-v0", "eendream.envs.crane:CraneEnv")
-_register_dream("CraneDream-Reach-v0", REACH_HORIZON, model="crane", imitates="crane-reach")
+_register_dream("CraneDream-Reach-v0", REACH_HORIZON, imitates="crane-reach")
 gym.register("Crane-Reach-v0", "eendream.envs.reach:ReachEnv", max_episode_steps=REACH_HORIZON)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
-from eendream.errors import require_range
+from eendream.errors import InputError, require_range
 
 MOST_MINUTES = 1_000_000
 SECONDS_BETWEEN_SAVES = 30
@@ -19,7 +19,7 @@ SECONDS_BETWEEN_SAVES = 30
 class Budget:
     """Ends at `minutes` or at `steps`, whichever comes first, counted over all resumes."""
 
-    minutes: float
+    minutes: float = MOST_MINUTES
     steps: int | None = None
     seconds_done: float = 0.0
     steps_done: int = 0
@@ -30,6 +30,8 @@ class Budget:
         require_range("minutes", self.minutes, 0.001, MOST_MINUTES)
         if self.steps is not None:
             require_range("steps", self.steps, 1, 10**12)
+        elif self.minutes == MOST_MINUTES:
+            raise InputError("A budget needs minutes or steps.")
 
     @property
     def fraction(self) -> float:

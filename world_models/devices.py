@@ -11,6 +11,8 @@ from eendream.errors import InputError
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not str(name).startswith(("cpu", "cuda")):  # Apple's mps, for one, has no float64
+        raise InputError(f"Device '{name}' is not available to eendream. Try 'cuda' or 'cpu'.")
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:

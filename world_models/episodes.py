@@ -1,26 +1,22 @@
 """Recorded episodes as one data set: its splits, and windows of its frames."""
 
 import hashlib
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from eendream import storage
 from eendream.errors import InputError
 from eendream.recipe import NO_ACTIONS
-from eendream.shards import HeldOut, Shards
+from eendream.shards import Shards
+from eendream.splits import SPLITS, Split
 
 OPEN_SHARDS = 200  # each map holds a file descriptor
-
-Split = Literal["train", "validation", "test"]
-SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-# Prime, so that a split does not always get the same life of a game.
-SPLIT_PERIOD = 17
-TAIL_CUTS = 0.8, 0.9  # where validation and test begin in a recording
+KEY_FRAMES = 12  # of an episode, that tell it from others
 
 
 @dataclass
@@ -40,9 +36,14 @@ class Episodes:
         self.parts = parts = [Shards(Path(name).expanduser()) for name in (folder, *more)]
         self.folder, self.recipe = parts[0].folder, parts[0].recipe
         self.name = " + ".join(str(part.folder) for part in parts)
+        for part in parts:
+            if not part.complete:
+                raise InputError(f"{part.folder} is unfinished. Repeat the command that began it.")
         for one, other in combinations(parts, 2):
             one.recipe.require_same(other.recipe, str(one.folder), str(other.folder))
-            if one.settings == other.settings:
+            alike = one.settings == other.settings and "agent" in one.settings
+            alike = alike and np.array_equal(one.rows[:8], other.rows[:8])
+            if alike or one.folder.samefile(other.folder):
                 raise InputError(
                     f"{one.folder} and {other.folder} were made alike, so they share episodes. "
                     "Collect each with a --seed of its own."
@@ -51,11 +52,14 @@ class Episodes:
         self._offsets = np.cumsum([0, *(part.lengths[number] for part, number in self._shards)])
         self._shard = lru_cache(OPEN_SHARDS)(lambda part, number: part.read("frames", number))
         self.rows = np.concatenate([part.rows for part in parts])
-        firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
-        starts, splits = zip(*map(_divided, parts), strict=True)
-        self.starts = np.concatenate([x + first for x, first in zip(starts, firsts, strict=False)])
+        self.frame_splits = np.concatenate([part.splits for part in parts])  # indices into SPLITS
+        if len(parts) > 1:
+            self._hold_out_copies()
+        # A change of split starts an episode, so that no window holds frames of two splits.
+        cuts = np.diff(self.frame_splits, prepend=np.int8(-1)) != 0
+        self.starts = np.flatnonzero(self.rows["first"] | cuts)
         self.stops = np.append(self.starts[1:], len(self.rows))[: len(self.starts)]
-        self.splits = np.concatenate(splits)  # of each episode, as an index into SPLITS
+        self.splits = self.frame_splits[self.starts]
 
     def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
         return Episodes, tuple(part.folder for part in self.parts)
@@ -77,20 +81,68 @@ class Episodes:
         made = settings[0] if len(settings) == 1 else {"folders": settings}
         return {"steps": self.step_count, **made, "digest": digest.hexdigest()[:16]}
 
-    def summary(self) -> str:
-        recipe, episodes = self.recipe, len(self.rows) - self.step_count
+    def summary(self, origins: dict[str, str] | None = None) -> str:
+        """Its counts. `origins` may say where frames, actions, rewards and ends came from."""
+        recipe, rows, steps = self.recipe, self.rows, self.step_count
+        episodes, ended = len(rows) - steps, np.count_nonzero(rows["terminated"])
         kind = "continuous" if recipe.continuous else "discrete"
         named = f"{kind} actions {', '.join(recipe.actions)}"
         actions = "no actions" if recipe.actions == NO_ACTIONS else named
-        counts = f"{self.step_count:,} steps in {episodes:,} episode{'s' * (episodes != 1)}"
-        return f"{self.name}: {counts}, frames of shape {recipe.frame_shape}, {actions}"
+        sizes = np.bincount(self.splits, self.stops - self.starts - 1, len(SPLITS))
+        lines = {
+            "frames": f"{len(rows):,}",
+            "actions": f"{steps * (recipe.actions != NO_ACTIONS):,}",
+            "rewards": f"{np.count_nonzero(rows['reward']):,} that are not 0, "
+            f"with a sum of {rows['reward'].sum(dtype=float):,.6g}",
+            "ends": f"{ended:,} terminated and {episodes - ended:,} cut off",
+            "splits": ", ".join(f"{n:,.0f} {x} steps" for n, x in zip(sizes, SPLITS, strict=True)),
+        }
+        for key, origin in (origins or {}).items():
+            lines[key] = f"{lines[key]}, from {origin}" if key in lines else origin
+        counts = f"{steps:,} steps in {episodes:,} episode{'s' * (episodes != 1)}"
+        head = f"{self.name}: {counts}, frames of shape {recipe.frame_shape}, {actions}"
+        return "\n".join([head, *(f"  {key:9}{line}" for key, line in lines.items())])
 
-    def held_out(self, starts: np.ndarray) -> HeldOut:
-        """What gives a copy of the episodes with these starts the same splits."""
-        if [part.held_out for part in self.parts] == ["tail"]:
-            return "tail"
-        splits = self.splits[self.episode_of(starts)]
-        return {x: np.flatnonzero(splits == n).tolist() for n, x in enumerate(SPLITS) if n}
+    @cached_property
+    def keys(self) -> list[tuple[int, int, int]]:
+        """Each recorded episode's start and stop, after a number that tells it in any data set.
+
+        Those that come twice in a folder are left out: a small world repeats itself by chance.
+        """
+        starts = np.flatnonzero(self.rows["first"])
+        stops, keys = np.append(starts[1:], len(self.rows)), []
+        size = max(2**24 // (KEY_FRAMES * int(np.prod(self.recipe.frame_shape))), 1)
+        for at in range(0, len(starts), size):
+            spans = starts[at : at + size], stops[at : at + size]
+            numbers = np.linspace(0, spans[1] - spans[0] - 1, KEY_FRAMES, axis=1).astype(np.int64)
+            for frames, start, stop in zip(
+                self.frames(spans[0][:, None] + numbers), *spans, strict=True
+            ):
+                digest = hashlib.sha256(frames.tobytes() + b"%d" % (stop - start)).digest()
+                keys.append((int.from_bytes(digest[:7]), int(start), int(stop)))
+        folders = np.cumsum([len(part.rows) for part in self.parts]).searchsorted(starts, "right")
+        seen = Counter(zip(folders.tolist(), (key for key, _, _ in keys), strict=True))
+        repeated = {key for (_, key), count in seen.items() if count > 1}
+        return [entry for entry in keys if entry[0] not in repeated]
+
+    def training_spans(self) -> np.ndarray:
+        """What a model remembers of its training data: rows of (key, first frame, stop)."""
+        spans = []
+        for key, start, stop in self.keys:
+            edges = np.diff(self.frame_splits[start:stop] == 0, prepend=0, append=0).nonzero()[0]
+            spans += [(key, *span) for span in edges.reshape(-1, 2)]
+        return np.array(spans, np.int64).reshape(-1, 3)
+
+    def share_in(self, spans: np.ndarray, split: Split) -> float:
+        """The share of a split's frames that lie in another data set's `training_spans`."""
+        starts, seen = defaultdict(list), np.zeros(len(self.rows), bool)
+        for key, start, _ in self.keys:
+            starts[key].append(start)
+        for key, first, stop in spans.tolist():
+            for start in starts.get(key, ()):
+                seen[start + first : start + stop] = True
+        chosen = seen[self.frame_splits == SPLITS.index(split)]
+        return float(chosen.sum() / max(len(chosen), 1))
 
     def frames(self, numbers: np.ndarray) -> np.ndarray:
         """The frames with these numbers, (*numbers.shape, C, H, W)."""
@@ -134,23 +186,14 @@ class Episodes:
         outcomes = self.rows["reward"][numbers], self.rows["terminated"][numbers]
         return Windows(self.frames(numbers), self.actions(numbers), *outcomes)
 
-
-def _divided(part: Shards) -> tuple[np.ndarray, np.ndarray]:
-    """Where a folder's episodes start, and the split of each."""
-    starts = np.flatnonzero(part.rows["first"])
-    if part.held_out == "periodic":
-        slots = np.arange(len(starts)) % SPLIT_PERIOD
-        return starts, np.where(slots < len(SPLITS), slots, 0)
-    if part.held_out == "tail":
-        # Each cut starts an episode, so no window holds frames of two splits.
-        cuts = (len(part.rows) * np.array(TAIL_CUTS)).astype(np.int64)
-        starts = np.union1d(starts, cuts[cuts < len(part.rows)])
-        return starts, np.searchsorted(cuts, starts, side="right")
-    splits = np.zeros(len(starts), np.int64)
-    with storage.reading(part.folder / storage.CONFIG):
-        for number, split in enumerate(SPLITS[1:], 1):
-            splits[np.isin(np.arange(len(starts)), part.held_out[split])] = number
-    return starts, splits
+    def _hold_out_copies(self) -> None:
+        """What one folder holds out must not reach training through a copy in another."""
+        copies = defaultdict(list)
+        for key, start, stop in self.keys:
+            copies[key].append(self.frame_splits[start:stop])
+        for views in copies.values():
+            for view in views:
+                view[:] = np.max(views, axis=0)
 
 
 def spread(positions: np.ndarray, count: int) -> np.ndarray:

@@ -1,12 +1,19 @@
 """What our numba code shares."""
 
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 
-compiled = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 f32 = np.float32
+
+
+def compiled(function: Any) -> Any:
+    fast = numba.njit(fastmath=True, error_model="numpy", nogil=True)(function)
+    with suppress(RuntimeError):  # where no folder can be written, each process compiles anew
+        fast.enable_caching()
+    return fast
 
 
 @compiled

@@ -88,7 +88,8 @@ def _open(name: str | Path, device: str, *data: Episodes) -> EEN:
             f"Model {name} is told the actions, so its z lacks them. Use --preset moves."
         )
     for episodes in data:
-        alike = replace(episodes.recipe, actions=model.recipe.actions, bounds=model.recipe.bounds)
+        actions = {x: getattr(model.recipe, x) for x in ("actions", "bounds", "whole_actions")}
+        alike = replace(episodes.recipe, **actions)
         model.recipe.require_same(alike, f"Model {name}", episodes.name)
     return model
 
@@ -109,8 +110,7 @@ def _write(
             ):
                 yield frame, None if row["first"] else (action, row["reward"], row["terminated"])
 
-    held_out = data.held_out(np.flatnonzero(data.rows["first"]))
-    write_rows(out, recipe, settings | {"data": data.describe()}, held_out, rows())
+    write_rows(out, recipe, settings | {"data": data.describe()}, rows(), data.frame_splits.copy)
 
 
 def _latents(model: EEN, data: Episodes, positions: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eendream.een.heads import MOST_EXACT_REWARDS
 from eendream.episodes import Episodes, Split, spread
 from eendream.protocol import WorldModel
 from eendream.replay import on_device, real_state, real_truth
@@ -31,15 +32,52 @@ def pooled_psnr(frames: np.ndarray, truth: np.ndarray) -> float:
     return float(psnr(frames.reshape(1, 1, -1), truth.reshape(1, 1, -1)))
 
 
-def detection(predicted: np.ndarray, true: np.ndarray) -> dict[str, float | None]:
-    """Precision, recall and F1 of boolean events; None where they are undefined."""
-    hits, claimed, events = (int(mask.sum()) for mask in (predicted & true, predicted, true))
+def detection(predicted: np.ndarray, true: np.ndarray, usual: float = 0) -> dict[str, Any]:
+    """Precision, recall and F1 of events; None where they are undefined.
+
+    An event is a value other than the `usual`, and only the right value is a hit.
+    """
+    claims, events = (~np.isclose(x, usual) for x in (predicted, true))
+    right = events & np.isclose(predicted, true, rtol=1e-4)
+    hits, claimed, count = (int(mask.sum()) for mask in (right, claims, events))
     return {
-        "events": events,
+        "events": count,
         "precision": hits / claimed if claimed else None,
-        "recall": hits / events if events else None,
-        "f1": 2 * hits / (claimed + events) if claimed + events else None,
+        "recall": hits / count if count else None,
+        "f1": 2 * hits / (claimed + count) if claimed + count else None,
     }
+
+
+def reward_scores(predicted: np.ndarray, true: np.ndarray) -> dict[str, Any]:
+    """F1 suits rewards of a few values, and R squared those of any size."""
+    values, counts = np.unique(true, return_counts=True)
+    usual = values[(counts * np.where(values == 0, 2, 1)).argmax()]  # 0 unless far outnumbered
+    scores = detection(predicted, true, usual)
+    if len(values) > MOST_EXACT_REWARDS:
+        scores |= dict.fromkeys(("precision", "recall", "f1"))
+    errors, variance = np.abs(predicted - true, dtype=float), true.var(dtype=float)
+    r2 = float(1 - np.square(errors).mean() / variance) if len(values) > 1 else None
+    return scores | {"r2": r2, "mean_error": float(errors.mean())}
+
+
+def outcome_lines(outcomes: dict[str, Any]) -> list[str]:
+    lines = []
+    for name in "reward", "end":
+        shares = {key: x for key, x in outcomes[name].items() if isinstance(x, float)}
+        listed = "".join(f", {key.replace('_', ' ')} {x:.3f}" for key, x in shares.items())
+        lines.append(f"{name.capitalize()}: {outcomes[name]['events']} events{listed}")
+    return lines
+
+
+def overlap_notice(model: Any, data: Episodes, split: Split) -> list[str]:
+    """Lines for the user, if a split's frames are not all new to the model."""
+    spans = model.training_spans.cpu().numpy()
+    if share := data.share_in(spans, split):
+        return [f"Not held out: the model has trained on {share:.0%} of these {split} frames."]
+    unknown = (
+        f"The model has no record of its training frames, so these {split} frames may be some."
+    )
+    return [unknown] * bool((spans == 0).all(1).any())
 
 
 def _levels(data: Episodes, frames: Tensor) -> Tensor:
@@ -60,11 +98,17 @@ def powers_up_to(most: int) -> list[int]:
 
 @torch.no_grad()
 def best_of_k(
-    model: WorldModel, data: Episodes, samples: int, most_k: int, mode: str, seed: int
+    model: WorldModel,
+    data: Episodes,
+    samples: int,
+    most_k: int,
+    mode: str,
+    seed: int,
+    split: Split = "test",
 ) -> dict[str, Any]:
     """PSNR by frame, mean over the predicted frames, best of k draws, mean over test samples."""
     rng = np.random.default_rng(seed)
-    positions = spread(data.positions("test", model.predicted), samples)
+    positions = spread(data.positions(split, model.predicted), samples)
     ks = powers_up_to(most_k)
     scores = defaultdict(list)
     for batch in batches(model, positions, "best of k"):
@@ -130,17 +174,15 @@ def one_step_outcomes(
     seed: int,
     title: str | None = None,
 ) -> dict[str, Any]:
-    """How well rewards and ends are foreseen from real frames. r2 suits rewards of any size."""
+    """How well rewards and ends are foreseen from real frames."""
     rng = np.random.default_rng(seed)
     positions = spread(data.positions(split, model.predicted), samples)
     steps = (next(follow(model, data, at, 1, mode, rng)) for at in batches(model, positions, title))
     outcomes = [(step.rewards.cpu(), step.terminated.cpu()) for step in steps]
     rewards, ends = (np.concatenate(parts) for parts in zip(*outcomes, strict=True))
     true = data.rows[positions + 1]
-    variance = float(true["reward"].var())
-    r2 = 1 - float(np.square(rewards - true["reward"]).mean()) / variance if variance else None
     return {
-        "reward": detection(rewards != 0, true["reward"] != 0) | {"r2": r2},
+        "reward": reward_scores(rewards, true["reward"]),
         "end": detection(ends, true["terminated"]),
         "outcome_samples": len(positions),
     }

@@ -89,6 +89,7 @@ def load_model(
     path = folder / storage.WEIGHTS
     tensors, _ = storage.read_tensors(path)
     try:
+        tensors.setdefault("training_spans", torch.zeros(1, 3, dtype=torch.int64))
         if "packed_start_frames" in tensors:  # format 1 has them unpacked
             tensors["start_frames"] = _unpacked(tensors.pop("packed_start_frames"), model.recipe)
         if isinstance(model, TiledEEN):  # older files lack these, which start as zeros

@@ -17,13 +17,14 @@ class Moves:
 
     def __init__(self, model: WorldModel, count: int | None) -> None:
         self.model, latents = model, model.latents.cpu().numpy()
+        recipe = replace(model.recipe, whole_actions=False)
         distinct = len(np.unique(latents, axis=0))
         if distinct < 2:
             raise InputError("This model's z never varies, so it cannot serve as an action.")
         if count is None:
             high = np.maximum(np.ceil(np.abs(latents).max(0)), 1).tolist()
             names = tuple(f"Z{number}" for number in range(model.latent_size))
-            self.recipe = replace(model.recipe, actions=names, bounds=tuple((-x, x) for x in high))
+            self.recipe = replace(recipe, actions=names, bounds=tuple((-x, x) for x in high))
             return
         require_range("moves", count, 2, min(distinct, MOST_ACTIONS))
         centres, _ = kmeans(latents, count, rng=0)
@@ -31,7 +32,7 @@ class Moves:
         # Real latents, since a mean of them may mean nothing. The commonest move comes first.
         self.latents = latents[vq(centres[np.argsort(-sizes, kind="stable")], latents)[0]]
         names = tuple(f"MOVE{number}" for number in range(len(centres)))
-        self.recipe = replace(model.recipe, actions=names, bounds=None)
+        self.recipe = replace(recipe, actions=names, bounds=None)
 
     def inputs(self, actions: np.ndarray) -> tuple[torch.Tensor, Given]:
         """What the model steps with. If it takes actions of its own, it gets the blank one."""

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import Any
 
 import cv2
-import imageio.v2 as imageio
 import imageio.v3 as iio
+import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -110,8 +112,39 @@ def film(path: Path, fps: int) -> Iterator[Callable[[np.ndarray], None]]:
                 temporary, save_all=True, append_images=images[1:], duration=1000 / fps, loop=0
             )
             return
-        # imageio would stretch to multiples of 16; H.264 needs only even sizes.
-        with imageio.get_writer(temporary.absolute(), fps=fps, macro_block_size=1) as writer:
-            yield lambda x: writer.append_data(
-                np.pad(x, ((0, x.shape[0] % 2), (0, x.shape[1] % 2), (0, 0)))
-            )
+        with _encoding(temporary, fps) as append:
+            yield append
+
+
+@contextmanager
+def _encoding(path: Path, fps: int) -> Iterator[Callable[[np.ndarray], None]]:
+    """We run ffmpeg ourselves, since imageio does not tell when it fails."""
+    started: list[Any] = []
+
+    def append(picture: np.ndarray) -> None:
+        even = np.pad(
+            picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)]
+        )  # for H.264
+        if not started:
+            command = [
+                imageio_ffmpeg.get_ffmpeg_exe(),
+                "-v",
+                "error",
+                "-f",
+                "rawvideo",
+                "-r",
+                str(fps),
+            ]
+            command += ["-pix_fmt", "rgb24", "-s", "{1}x{0}".format(*even.shape), "-i", "-"]
+            command += ["-c:v", "libx264", "-pix_fmt", "yuv420p", str(path.absolute())]
+            # In a session of its own, so that it can finish the file after Ctrl-C.
+            started.append(Popen(command, stdin=PIPE, stderr=PIPE, start_new_session=True))
+        started[0].stdin.write(even.tobytes())
+
+    try:
+        yield append
+    finally:
+        for process in started:
+            complaint = process.communicate()[1].decode(errors="replace")
+            if process.returncode or complaint:
+                raise OSError(f"ffmpeg failed ({complaint.strip()[-200:] or process.returncode})")

@@ -72,6 +72,10 @@ class WorldModel(Protocol):
     latents: Tensor  # z of training samples, (N, latent_size)
 
     @property
+    def rewarding(self) -> bool:
+        """Whether it ever gives a reward."""
+
+    @property
     def start_count(self) -> int: ...
 
     def stored_start(self, indices: Tensor) -> State:

@@ -1,6 +1,7 @@
 """How a source's frames and actions are made. Data, models and agents all carry one."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from eendream.errors import InputError, require_range
 LONGEST_SIDE, LONGEST_VECTOR, LONGEST_CONTEXT, MOST_ACTIONS = 1024, 4096, 16, 256
 NO_ACTIONS = ("NONE",)  # the one action of a plain video
 BARS_SIZE = 64, 64  # of the picture of a vector
+# The kinds of preprocessing that any environment can get.
+ATARI = "AtariPreprocessing, frame skip 4, no sticky actions, one life an episode"
+VECTORS, PICTURES, RENDERED = "its own vectors", "its own pictures, resized", "rendered, resized"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Recipe:
     channels_last: bool = False  # whether observations are (height, width, channels)
     bounds: tuple[tuple[float, float], ...] | None = None  # of a continuous action's parts
     limits: tuple[tuple[float | None, ...], ...] | None = None  # of a vector's; None is infinite
+    whole_actions: bool = False  # whether a continuous action's parts are rounded
+    # For the twin: the environment's arguments, and what its space does not tell of its pictures.
+    env_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
+    layout: str | None = None
+    pixel_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         require_range("The context", self.context, 1, LONGEST_CONTEXT)
@@ -103,22 +112,20 @@ class Recipe:
         if self.bounds is None:
             return rng.integers(len(self.actions), size=shape)
         low, high = np.transpose(self.bounds)
-        return rng.uniform(low, high, (*shape, len(low))).astype(np.float32)
+        actions = rng.uniform(low, high + self.whole_actions, (*shape, len(low)))
+        return (np.floor(actions) if self.whole_actions else actions).astype(np.float32)
 
     def checked_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         """A new array. Continuous actions are clipped to their bounds."""
-        array = np.asarray(actions)
+        array = as_array(actions)
         fits = array.shape == (*shape, *self.action_shape)
         if self.bounds is not None:
             if fits and array.dtype.kind in "iuf" and np.isfinite(array).all():
+                array = array.round() if self.whole_actions else array
                 return array.clip(*np.transpose(self.bounds)).astype(np.float32)
             wanted = f"finite numbers of shape {(*shape, *self.action_shape)}"
             raise InputError(f"Wrong action {actions!r}: give {wanted}: {', '.join(self.actions)}.")
-        if (
-            fits
-            and array.dtype.kind in "iu"
-            and 0 <= array.min() <= array.max() < len(self.actions)
-        ):
+        if fits and array.dtype.kind in "iu" and ((array >= 0) & (array < len(self.actions))).all():
             return array.astype(np.int64)
         wanted = f"an array of {shape[0]} integers" if shape else "one integer"
         names = ", ".join(f"{number} {name}" for number, name in enumerate(self.actions))
@@ -133,6 +140,18 @@ class Recipe:
         ]
         if differences:
             raise InputError(f"{name} does not fit {other_name}: {'; '.join(differences)}.")
+
+
+def atari_id(env_id: str) -> str:
+    """A game's older ids differ from its newest only in what `ATARI` sets."""
+    return re.sub(r"^([A-Za-z0-9]+?)(NoFrameskip|Deterministic)?-v[04]$", r"ALE/\1-v5", env_id)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Also of tensors on any device, and of lists of them."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        return np.stack([as_array(value) for value in values])
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def _frozen(value: Any) -> Any:

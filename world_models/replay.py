@@ -9,6 +9,7 @@ from eendream.een.base import Truth
 from eendream.episodes import Episodes
 from eendream.errors import InputError
 from eendream.protocol import State, WorldModel
+from eendream.recipe import as_array
 
 
 def on_device(model: WorldModel, array: np.ndarray) -> torch.Tensor:
@@ -25,12 +26,12 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
 
     What lies further back is filled up as at the start of an episode.
     """
-    recipe, seen = model.recipe, np.asarray(observations)
+    recipe, seen = model.recipe, as_array(observations)
     shape = recipe.observation_space().shape
     if seen.shape[1:] != shape or seen.dtype != recipe.dtype or len(seen) == 0:
         raise InputError(f"observations must be a list of {recipe.dtype} arrays of shape {shape}.")
     taken = recipe.blank_actions(model.history)
-    if len(seen) > 1 or np.size(actions if actions is not None else ()):
+    if len(seen) > 1 or (actions is not None and len(actions)):
         taken = np.concatenate([taken, recipe.checked_actions(actions, (len(seen) - 1,))])
     stacks = recipe.frames(seen)
     frames = np.concatenate([stacks[:1, 0].repeat(model.history, 0), stacks[:-1, 0], stacks[-1]])

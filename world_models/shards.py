@@ -2,26 +2,23 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from eendream import storage
 from eendream.errors import InputError, require_range
-from eendream.recipe import Recipe
+from eendream.recipe import Recipe, as_array
+from eendream.splits import HeldOut, frame_splits, spans_of
 
 SHARD_BYTES = 32 * 2**20
 MOST_FRAMES = 200_000_000
 CONTENTS = "frames", "steps"
-
-# Which episodes are held out: every so many, the end of the recording, or lists of their numbers.
-HeldOut = Literal["periodic", "tail"] | dict[str, list[int]]
-
 
 # A frame, with the action, reward and end that led to it, or with None if it starts an episode.
 Row = tuple[np.ndarray, tuple[Any, float, bool] | None]
@@ -45,11 +42,12 @@ class Shards:
         with storage.reading(folder / storage.CONFIG):
             self.recipe = Recipe.from_json(config["recipe"])
             self.settings = dict(config["settings"])
-            self.held_out: HeldOut = config.get("held_out", "periodic")
+            self.held_out: HeldOut = config["held_out"]
+            self.complete = bool(config["complete"])
             self.lengths = [int(length) for length in config["shards"]]
             require_range("The number of frames", sum(map(abs, self.lengths)), 0, MOST_FRAMES)
-            sums = config.get("checksums", [[None, None]] * len(self.lengths))
-            self.checksums = [[frames, steps] for _, (frames, steps) in _pairs(self.lengths, sums)]
+            pairs = zip(self.lengths, config["checksums"], strict=True)
+            self.checksums = [[frames, steps] for _, (frames, steps) in pairs]
         self._checked: set[tuple[str, int]] = set()
         rows = [np.empty(0, step_type(self.recipe))]
         for number in range(len(self.lengths)):
@@ -60,6 +58,8 @@ class Shards:
                 if not (np.isfinite(rows[-1]["reward"]).all() and rows[1]["first"][0]):
                     raise ValueError("it holds impossible steps")
         self.rows = np.concatenate(rows)
+        with storage.reading(folder / storage.CONFIG):
+            self.splits = frame_splits(self.held_out, self.rows["first"])
 
     def read(self, content: str, number: int) -> np.ndarray:
         """A memory map of a shard. The first one checks all its bytes."""
@@ -86,75 +86,95 @@ class EpisodeWriter:
     """Appends frames to a folder. A shard counts once `config.json` lists it."""
 
     def __init__(
-        self, folder: Path, recipe: Recipe, settings: dict[str, Any], held_out: HeldOut
+        self, folder: Path, recipe: Recipe, settings: dict[str, Any], complete: bool = True
     ) -> None:
-        self.folder, self.steps = folder, 0
-        self._config = {"recipe": asdict(recipe), "settings": settings, "held_out": held_out}
-        self._shards: list[tuple[int, list[int]]] = []  # the length and the checksums of each
-        if (folder / storage.CONFIG).exists():
-            stored = Shards(folder)
+        self.folder, self.recipe, self.steps, self.listing = folder, recipe, 0, True
+        self.config: dict[str, Any] = {"recipe": asdict(recipe), "settings": settings}
+        self.config |= {"held_out": "periodic", "complete": complete, "shards": [], "checksums": []}
+        self.stored = stored = Shards(folder) if (folder / storage.CONFIG).exists() else None
+        if stored is None:
+            self.write_config()
+        else:
             recipe.require_same(stored.recipe, "This source", str(folder))
-            self._shards = _pairs(stored.lengths, stored.checksums)
+            self.config |= {"settings": stored.settings, "held_out": stored.held_out}
+            self.config |= {"complete": stored.complete, "shards": list(stored.lengths)}
+            self.config["checksums"] = list(stored.checksums)
             self.steps = int(np.count_nonzero(~stored.rows["first"]))
         capacity = min(max(SHARD_BYTES // math.prod(recipe.frame_shape), 1), 10_000)
         self._frames = np.empty((capacity, *recipe.frame_shape), recipe.dtype)
         self._rows = np.empty(capacity, step_type(recipe))
-        self._count = 0
-        self._write_config()
-
-    @property
-    def frames(self) -> int:
-        return sum(length for length, _ in self._shards) + self._count
+        self._count, self._begun = 0, False
 
     def begin(self, frame: np.ndarray) -> None:
-        self._append(frame, (True, 0, 0.0, False))
+        self.append(self._checked_frame(frame), (True, 0, 0.0, False))
+        self._begun = True
 
     def add(self, action: Any, frame: np.ndarray, reward: float, terminated: bool) -> None:
-        if not math.isfinite(reward):
+        if not self._begun:
+            raise InputError(f"Step {self.steps + 1:,} is in no episode. Call begin() first.")
+        if not abs(reward) < 1e38:
             raise InputError(f"Step {self.steps + 1:,} has a reward of {reward}.")
-        self._append(frame, (False, action, reward, terminated))
-        self.steps += 1
+        action = as_array(action) + 0  # so that True is 1
+        taken = self.recipe.checked_actions(action)
+        if self.recipe.continuous and not np.allclose(taken, action, atol=1e-6):
+            raise InputError(f"The action {action} is outside the bounds {self.recipe.bounds}.")
+        self.append(self._checked_frame(frame), (False, taken, reward, terminated))
+        self._begun = not terminated
+
+    def append(self, frame: np.ndarray, row: tuple[bool, Any, float, bool]) -> None:
+        """A frame and its row of `step_type`, which the caller has checked."""
+        if self._count == len(self._rows):
+            self.flush()
+        self._frames[self._count], self._rows[self._count] = frame, row
+        self._count, self.steps = self._count + 1, self.steps + (not row[0])
 
     def flush(self) -> None:
         if self._count == 0:
             return
-        arrays = self._frames[: self._count], self._rows[: self._count]
+        arrays, shards = (
+            (self._frames[: self._count], self._rows[: self._count]),
+            self.config["shards"],
+        )
         for content, array in zip(CONTENTS, arrays, strict=True):
-            with storage.writing(_shard_path(self.folder, content, len(self._shards))) as path:
+            with storage.writing(_shard_path(self.folder, content, len(shards))) as path:
                 np.save(path, array)
-        shard = self._count, list(map(_checksum, arrays))
-        self._shards, self._count = [*self._shards, shard], 0
-        self._write_config()
+        checksums = [*self.config["checksums"], list(map(_checksum, arrays))]
+        self.config |= {"shards": [*shards, self._count], "checksums": checksums}
+        self._count = 0
+        if self.listing:
+            self.write_config()
 
     def discard(self) -> None:
         (self.folder / storage.CONFIG).unlink()
-        for content, number in product(CONTENTS, range(len(self._shards))):
+        for content, number in product(CONTENTS, range(len(self.config["shards"]))):
             _shard_path(self.folder, content, number).unlink()
-        self._shards, self._count = [], 0
+        self._count = 0
 
-    def _append(self, frame: np.ndarray, row: tuple[bool, Any, float, bool]) -> None:
-        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
-            raise InputError(f"The observation after step {self.steps:,} is not finite: {frame}.")
-        if self._count == len(self._rows):
-            self.flush()
-        self._frames[self._count], self._rows[self._count] = frame, row
-        self._count += 1
+    def write_config(self) -> None:
+        storage.write_config(self.folder, "episodes", self.config)
 
-    def _write_config(self) -> None:
-        listed = {
-            "shards": [length for length, _ in self._shards],
-            "checksums": [sums for _, sums in self._shards],
-        }
-        storage.write_config(self.folder, "episodes", self._config | listed)
+    def _checked_frame(self, frame: Any) -> np.ndarray:
+        frame, shape = as_array(frame), self.recipe.frame_shape
+        name = f"The frame after step {self.steps:,}"
+        if frame.squeeze().shape != tuple(side for side in shape if side > 1):
+            raise InputError(f"{name} has shape {frame.shape}, but the recipe's is {shape}.")
+        if self.recipe.vector:
+            if not (np.abs(frame) < 1e38).all():
+                raise InputError(f"{name} is not finite: {frame}.")
+        elif frame.dtype != np.uint8:
+            low, high = frame.min(), frame.max()
+            if not 0 <= low <= high < 256 or (frame.dtype.kind in "fb" and 0 < high < 2):
+                raise InputError(f"{name} runs from {low} to {high}. Give uint8, from 0 to 255.")
+        return frame.reshape(shape)
 
 
 @contextmanager
 def write_episodes(
-    folder: Path, recipe: Recipe, settings: dict[str, Any], held_out: HeldOut = "periodic"
+    folder: str | Path, recipe: Recipe, settings: dict[str, Any], complete: bool = True
 ) -> Iterator[EpisodeWriter]:
     """Begin a data set, or add to one that was begun with the same `settings`."""
-    with storage.claim(folder, "episodes", settings):
-        writer = EpisodeWriter(folder, recipe, settings, held_out)
+    with storage.claim(folder := Path(folder).expanduser(), "episodes", settings):
+        writer = EpisodeWriter(folder, recipe, settings, complete)
         try:
             yield writer
         finally:
@@ -162,28 +182,53 @@ def write_episodes(
 
 
 def write_rows(
-    folder: Path, recipe: Recipe, settings: dict[str, Any], held_out: HeldOut, rows: Iterable[Row]
+    folder: Path,
+    recipe: Recipe,
+    settings: dict[str, Any],
+    rows: Iterable[Row],
+    splits: Callable[[], np.ndarray],
 ) -> None:
-    """Write a whole data set, or the rest of it. If the rows turn out bad, nothing of it stays."""
-    with write_episodes(folder, recipe, settings, held_out) as writer:
-        remaining = islice(rows, writer.frames, None)
-        while True:
-            try:
-                frame, step = next(remaining)
-            except StopIteration:
+    """Write a data set that opens only once it is whole. `splits` is asked after the last row.
+
+    What the folder holds already must be the first of these rows, and keeps its splits.
+    """
+    steps = ((frame, (step is None, *(step or (0, 0.0, False)))) for frame, step in rows)
+    with write_episodes(folder, recipe, settings, complete=False) as writer:
+        stored = writer.stored
+        if stored is not None:
+            _require_start_of(steps, stored)
+            writer.listing = not stored.complete
+        try:
+            for frame, row in steps:
+                writer.append(frame, row)
+        except InputError:
+            if stored is None:
+                writer.discard()  # it might block the mended input
+            raise
+        writer.flush()
+        chosen = splits()
+        if stored is not None and stored.complete:
+            if len(stored.rows) == len(chosen):
                 return
-            except InputError:
-                writer.discard()  # it would pass for whole, and block the mended input
-                raise
-            if step is None:
-                writer.begin(frame)
-            else:
-                writer.add(step[0], frame, *step[1:])
+            chosen[: len(stored.splits)] = stored.splits
+        writer.config |= {"held_out": spans_of(chosen), "complete": True}
+        writer.write_config()
+
+
+def _require_start_of(steps: Iterator[tuple[np.ndarray, Any]], stored: Shards) -> None:
+    shards = (stored.read("frames", number) for number in range(len(stored.lengths)))
+    for number, old in enumerate(frame for shard in shards for frame in shard):
+        frame, row = next(steps, (None, None))
+        if (
+            row is None
+            or (frame != old).any()
+            or np.array(row, stored.rows.dtype) != stored.rows[number]
+        ):
+            raise InputError(
+                f"{stored.folder} already holds other work: its frame {number + 1:,} is not this "
+                "input's. Choose another folder."
+            )
 
 
 def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(array.data)
-
-
-def _pairs(one: list[Any], other: list[Any]) -> list[tuple[Any, Any]]:
-    return list(zip(one, other, strict=True))

@@ -1,29 +1,71 @@
 """Between Gymnasium's spaces and our recipes."""
 
+import json
 import math
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from eendream import layouts
 from eendream.errors import InputError, require_range
-from eendream.recipe import MOST_ACTIONS, NO_ACTIONS, Recipe
+from eendream.layouts import Range
+from eendream.pictures import frame_shape_for
+from eendream.recipe import MOST_ACTIONS, NO_ACTIONS, PICTURES, VECTORS, Recipe
 
-# The preprocessing of recipes that were made from spaces.
-VECTORS, PICTURES, RENDERED = "its own vectors", "its own pictures, resized", "rendered, resized"
 CONTEXT = 4
 
 
-def vector_recipe(source: str, space: spaces.Box) -> Recipe:
-    limits = tuple(tuple(None if math.isinf(x) else x for x in pair) for pair in _ranges(space))
-    return Recipe(source, VECTORS, (len(limits),), 1, NO_ACTIONS, limits=limits)
+def recipe_from(
+    source: str, space: spaces.Box, samples: np.ndarray, layout: str | None, levels: Range | None
+) -> tuple[Recipe, str, Range | None]:
+    """A recipe without actions for these consecutive observations, their layout and their range.
+
+    The user may have told the last two.
+    """
+    layout = layouts.find_layout(samples, layout, space)
+    if layout == layouts.VECTOR:
+        limits = tuple(tuple(None if math.isinf(x) else x for x in xs) for xs in _ranges(space))
+        return Recipe(source, VECTORS, (len(limits),), 1, NO_ACTIONS, limits=limits), layout, None
+    pictures = [layouts.picture_in(sample, layout) for sample in samples]
+    bounds = layouts.bounds_of(space)
+    levels = layouts.checked_range(levels) or layouts.find_range(pictures, bounds)
+    recipe = Recipe(
+        *(source, PICTURES, frame_shape_for(pictures[0]), CONTEXT, NO_ACTIONS),
+        layout=None if layout == layouts.plain_layout(space.shape) else layout,
+        pixel_range=None if levels == bounds else levels,
+    )
+    return recipe, layout, levels
+
+
+def own_arguments(arguments: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    """Those of an environment that differ from its id's own, as a recipe stores them."""
+
+    def plain(values: dict[str, Any], **options: Any) -> dict[str, Any]:
+        text = json.dumps(values, **options)
+        return json.loads(text.replace(json.dumps(f"{Path.home()}{os.sep}")[:-1], '"~/'))
+
+    ours, theirs = plain(arguments), plain(usual, default=str)
+    return {x: ours[x] for x in ours if x != "render_mode" and (x, ours[x]) not in theirs.items()}
+
+
+def frame_in(observation: np.ndarray, space: Any, recipe: Recipe) -> np.ndarray:
+    """A vector, or an 8-bit picture (H, W) or (H, W, 3), as `recipe_from` has decided."""
+    if recipe.vector:
+        return np.array(observation, np.float32).ravel()
+    levels = recipe.pixel_range or (float(space.low.min()), float(space.high.max()))
+    layout = recipe.layout or layouts.plain_layout(space.shape) or "hw"
+    return layouts.to_bytes(layouts.picture_in(observation, layout), levels)
 
 
 def with_actions(recipe: Recipe, space: Space) -> Recipe:
     if isinstance(space, spaces.Box):
-        bounds = _ranges(space)
-        return replace(recipe, actions=numbered_names("PART", len(bounds)), bounds=bounds)
+        bounds, whole = _ranges(space), np.dtype(space.dtype).kind != "f"
+        names = numbered_names("PART", len(bounds))
+        return replace(recipe, actions=names, bounds=bounds, whole_actions=whole)
     count = math.prod(_choices(space).ravel().tolist())
     return replace(recipe, actions=numbered_names("ACTION", count))
 
@@ -36,7 +78,8 @@ def numbered_names(word: str, count: int) -> tuple[str, ...]:
 def native_action(action: np.ndarray, space: Any) -> Any:
     """One of our actions, as an environment with this space takes it."""
     if isinstance(space, spaces.Box):
-        return action.reshape(space.shape).astype(space.dtype)
+        whole = np.dtype(space.dtype).kind != "f"
+        return (action.round() if whole else action).reshape(space.shape).astype(space.dtype)
     if isinstance(space, spaces.Discrete):
         return int(action + space.start)
     parts = np.reshape(np.unravel_index(action, _choices(space).ravel()), space.shape)
@@ -49,31 +92,6 @@ def our_actions(actions: np.ndarray, space: Any) -> np.ndarray:
         return actions.reshape(len(actions), -1)
     parts = (actions - getattr(space, "start", 0)).reshape(len(actions), -1).astype(np.int64)
     return np.asarray(np.ravel_multi_index(tuple(parts.T), _choices(space).ravel()))
-
-
-def holds_pictures(space: Space) -> bool:
-    return isinstance(space, spaces.Box) and space.is_bounded() and is_picture(space.shape)
-
-
-def is_picture(shape: tuple[int, ...]) -> bool:
-    """Whether this is (H, W), or has 1, 3 or 4 channels before or after them."""
-    sides = [side for side in shape if side > 4]
-    layouts = [tuple(sides), *(x for c in (1, 3, 4) for x in ((*sides, c), (c, *sides)))]
-    return len(sides) == 2 and shape in layouts
-
-
-def as_picture(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """uint8 (H, W) or (H, W, 3), from values in this range and a shape that `is_picture`."""
-    if values.dtype != np.uint8 or (low, high) != (0, 255):
-        values = ((values - low) * (255 / (high - low))).round().clip(0, 255).astype(np.uint8)
-    if values.ndim == 2:
-        return values
-    values = np.moveaxis(values, 0, 2) if len(values) <= 4 else values
-    return values[..., 0] if values.shape[2] == 1 else values[..., :3]
-
-
-def picture_in(space: Any, observation: Any) -> np.ndarray:
-    return as_picture(np.asarray(observation), float(space.low.min()), float(space.high.max()))
 
 
 def _ranges(space: spaces.Box) -> tuple[tuple[float, float], ...]:

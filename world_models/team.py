@@ -69,6 +69,11 @@ def join_team(device: torch.device) -> Iterator[Team]:
         yield Team(device)
         return
     if device.type == "cuda":
+        if int(os.environ["LOCAL_WORLD_SIZE"]) > (count := torch.cuda.device_count()):
+            raise InputError(
+                f"Each process needs a GPU of its own, and this machine has {count}. "
+                "Lower --nproc-per-node, or give --device cpu."
+            )
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")

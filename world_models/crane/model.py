@@ -13,6 +13,7 @@ from eendream.errors import require_range
 from eendream.protocol import Latent, Prediction, State
 from eendream.recipe import Recipe
 
+CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
 PIXELS_AT_ONCE = 4096  # few enough to stay in the cache
 PLACE_FREQUENCY, STATE_FREQUENCY = 12.0, 2.0
 LANDMARKS, SEARCH_PIXELS, SEARCH_STEPS = 1024, 400, 4
@@ -98,10 +99,12 @@ class CraneModel(nn.Module):
     """A `WorldModel` without chance: its z is empty, and it gives no reward and no end."""
 
     history, predicted, latent_size, noise_size, start_count = 1, 1, 0, 0, 1
+    rewarding = False
+    training_spans: Tensor  # see `Episodes.training_spans`
     path: Tensor  # V: the state of each training frame, (frames, dimensions)
     latents: Tensor
 
-    STORED = ("path",)
+    STORED = ("path", "training_spans")
 
     def __init__(self, recipe: Recipe, config: CraneConfig) -> None:
         super().__init__()
@@ -109,6 +112,7 @@ class CraneModel(nn.Module):
         self.observation = ObservationFunction(config, recipe.frame_shape[0])
         self.transition = TransitionFunction(config, len(recipe.actions))
         self.register_buffer("path", torch.zeros(1, config.dimensions), persistent=False)
+        self.register_buffer("training_spans", torch.empty(0), persistent=False)
         self.register_buffer("latents", torch.zeros(1, 0), persistent=False)
 
     def places(self, size: tuple[int, int] | None = None) -> Tensor:
@@ -132,10 +136,13 @@ class CraneModel(nn.Module):
     @torch.no_grad()
     def draw(self, states: Tensor, size: tuple[int, int] | None = None) -> Tensor:
         """Pictures of any (height, width), uint8 (B, C, height, width)."""
-        places = self.places(size)
-        groups = states.split(max(PIXELS_AT_ONCE // len(places), 1))
-        pictures = [(255 * self.colours(x, places)).round().clamp(0, 255).byte() for x in groups]
-        return torch.cat(pictures).unflatten(2, size or self.recipe.frame_shape[1:])
+        places, channels = self.places(size), self.recipe.frame_shape[0]
+        # Made at once, as many small pictures between large temporaries would fragment the heap.
+        pictures = states.new_empty(len(states), channels, len(places), dtype=torch.uint8)
+        count = max(PIXELS_AT_ONCE // len(places), 1)
+        for group, drawn in zip(states.split(count), pictures.split(count), strict=True):
+            drawn[:] = (255 * self.colours(group, places)).round().clamp(0, 255)
+        return pictures.unflatten(2, size or self.recipe.frame_shape[1:])
 
     def stored_start(self, indices: Tensor) -> State:
         return self._showing(self.path[indices])

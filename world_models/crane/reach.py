@@ -20,7 +20,7 @@ def reaching_recipe(crane: Recipe) -> Recipe:
 class Reaching:
     """A `WorldModel` that pays for each move towards a goal state, and ends there."""
 
-    history, predicted, latent_size, noise_size = 2, 1, 0, 0
+    history, predicted, latent_size, noise_size, rewarding = 2, 1, 0, 0, True
 
     def __init__(self, crane: CraneModel) -> None:
         self.crane, self.recipe, self.latents = crane, reaching_recipe(crane.recipe), crane.latents

@@ -48,12 +48,7 @@ def train_crane(
         raise InputError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
     sizes = replace(PRESETS[preset].model, dimensions=dimensions)
     budget = Budget(minutes=MOST_MINUTES, steps=PRESETS[preset].steps if steps is None else steps)
-    settings = {
-        "model": asdict(sizes),
-        "steps": budget.steps,
-        "seed": seed,
-        "data": data.describe(),
-    }
+    settings = {"model": asdict(sizes), "seed": seed, "data": data.describe()}
     config = {"model": asdict(sizes), "recipe": asdict(data.recipe), "command": command}
     walk = read_walk(data, merge_equal=not sizes.plain)
     model = build_model(config, seed)
@@ -61,8 +56,12 @@ def train_crane(
 
     with storage.claim(out, "model", settings):
         checkpoint.restore(out, learner, learner.optimizer, budget)
-        if budget.spent and (out / storage.WEIGHTS).exists():
-            raise InputError(f"{out} already holds this finished run. Choose another folder.")
+        if budget.spent and _stored_steps(out) >= budget.steps_done:
+            return {
+                x: n
+                for x, n in storage.read_tensors(out / storage.WEIGHTS)[1].items()
+                if x != "steps"
+            }
         storage.write_config(out, "model", config | {"settings": settings})
         with budget.spending("train"):
             while budget.running:
@@ -75,7 +74,14 @@ def train_crane(
                     checkpoint.save(out, learner, learner.optimizer, budget)
         states = learner.states.detach()
         model.path = states[torch.from_numpy(walk.shown)]
+        model.training_spans = torch.from_numpy(data.training_spans())
         fit_transition(model.transition, states, walk.moves)
         figures = write_results(model.requires_grad_(False), walk, states, out)
-        save_weights(model, out, figures)
+        save_weights(model, out, figures | {"steps": budget.steps_done})
     return figures
+
+
+def _stored_steps(out: Path) -> int:
+    """Those of the weights, which a kill may have left behind the checkpoint."""
+    path = out / storage.WEIGHTS
+    return storage.read_tensors(path)[1].get("steps", 0) if path.exists() else 0

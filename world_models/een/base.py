@@ -55,14 +55,19 @@ class EEN(nn.Module):
     start_frames: Tensor  # the distinct frames of all start states, (F, C, H, W)
     start_indices: Tensor  # which of them make up each state, (N, history)
     start_actions: Tensor  # (N, history)
+    training_spans: Tensor  # see `Episodes.training_spans`
 
-    STORED = ("latents", "start_frames", "start_indices", "start_actions")
+    STORED = ("latents", "start_frames", "start_indices", "start_actions", "training_spans")
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
         for name in self.STORED:
             self.register_buffer(name, torch.empty(0), persistent=False)
+
+    @property
+    def rewarding(self) -> bool:
+        return bool(self.outcome.values.any())
 
     @property
     def start_count(self) -> int:
@@ -94,7 +99,10 @@ class EEN(nn.Module):
         raise NotImplementedError
 
     def prepare(self, sample: Truth) -> None:
-        """Called before training, with a sample of its steps."""
+        """Called before a new model's training, with a sample of its steps."""
+
+    def meet(self, sample: Truth) -> None:
+        """Called before any training, also of a trained model on new data."""
 
     def pace(self, fraction: float) -> None:
         """Called before each step of training, with the share of the budget that is spent."""

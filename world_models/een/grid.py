@@ -17,10 +17,11 @@ class Grid:
         self.rows, self.columns = math.ceil(self.height / side), math.ceil(self.width / side)
         self.tiles = self.rows * self.columns
         self.values = self.channels * side * side
+        self.padded = bool(self.height % side or self.width % side)
 
     def cut(self, images: Tensor) -> Tensor:
         """(B, K, H, W) to (B, tiles, K * side * side), padded with zeros."""
-        if self.height % self.side or self.width % self.side:
+        if self.padded:
             images = F.pad(images, (0, -self.width % self.side, 0, -self.height % self.side))
         blocks = images.reshape(len(images), -1, self.rows, self.side, self.columns, self.side)
         return blocks.permute(0, 2, 4, 1, 3, 5).reshape(len(images), self.tiles, -1)
@@ -41,6 +42,10 @@ class Grid:
         """A pixel's tile, and its place among that tile's values. For tensors or arrays."""
         tile = row // self.side * self.columns + column // self.side
         return tile, (channel * self.side + row % self.side) * self.side + column % self.side
+
+    def holds(self, row: Tensor, column: Tensor) -> Tensor:
+        """Whether a pixel of a tile is in the frame, and not in its padding."""
+        return (row < self.height) & (column < self.width)
 
     def pixel(self, tile: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The inverse of `locate`."""

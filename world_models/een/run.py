@@ -158,7 +158,8 @@ class Run:
         if due(self.measurements):
             self._measure()
         if due(self.validations) or (stopped and not (self.out / storage.WEIGHTS).exists()):
-            self._validate_and_store()
+            # A stop must not add a rival, or the result would depend on it.
+            self._validate_and_store(contest=due(self.validations) and budget.fraction >= CONTEST)
         elif stopped or budget.save_due():
             self._save_checkpoint()
 
@@ -170,7 +171,7 @@ class Run:
         progress.losses.append(losses | {"seconds": progress.seconds})
         self.curves.add(self.budget.steps_done, "validation/", **losses)
 
-    def _validate_and_store(self) -> None:
+    def _validate_and_store(self, contest: bool) -> None:
         model, budget, progress = self.model.eval(), self.budget, self.progress
         with seeded(0):
             if progress.conditional:
@@ -183,7 +184,7 @@ class Run:
         )
         model.train()
         self.curves.add(budget.steps_done, "faults/", **faults)
-        score, contest = sum(faults.values()), budget.fraction >= CONTEST
+        score = sum(faults.values())
         if not contest or progress.best is None or score <= progress.best:
             progress.best = score if contest else None
             notes = {**budget.used(), "faults": faults, "losses": progress.losses}

@@ -92,7 +92,11 @@ class Sketch:
         # On a toss-up the picture is right by luck at best. Its mean is wrong for either outcome,
         # so the prior learns that a mark must come.
         low, high = torch.stack([self.picture(), mean]).aminmax(dim=0)
-        error, choice = torch.cat([high - truth, truth - low], dim=1).max(1)
+        errors = torch.stack([high - truth, truth - low], dim=1)
+        if self.grid.padded:
+            places = torch.arange(self.grid.values, device=truth.device)
+            errors *= self.grid.holds(*self.grid.pixel(self.tiles[:, None], places)[1:])[:, None]
+        error, choice = errors.flatten(1).max(1)
         largest, tiles = self._by_frame(error).max(1)
         choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
         return self._marks(largest > threshold, tiles, choices)
@@ -146,7 +150,7 @@ class Sketch:
     def _marks(self, marked: Tensor, tiles: Tensor, choices: Tensor) -> Tensor:
         sign = 2 * (choices // self.grid.values) - 1
         pixel = self.grid.pixel(tiles, choices % self.grid.values)
-        return torch.stack([sign, *pixel], dim=1) * marked[:, None]
+        return torch.stack([sign, *pixel], dim=1) * (marked & self.grid.holds(*pixel[1:]))[:, None]
 
 
 def _draw(weights: Tensor, noise: Tensor) -> Tensor:

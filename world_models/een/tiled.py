@@ -174,7 +174,7 @@ class TiledEEN(EEN):
         for number in range(self.config.marks):
             match latent:
                 case Given(z):
-                    marks = z.view(len(z), -1, MARK_SIZE)[:, number].long()
+                    marks = self.given_marks(z)[:, number]
                 case Sampled(noise):
                     marks = self._sample(sketch, state, noise.view(len(noise), -1, 3)[:, number])
                 case _:
@@ -188,6 +188,15 @@ class TiledEEN(EEN):
             sketch = sketch.of_frames(marks[:, 0] != 0)
             sketch = self.corrector(settled(sketch) if number == 0 else sketch, marks, recent)
         yield sketch, None
+
+    def given_marks(self, z: Tensor) -> Tensor:
+        """Any z as marks, (B, marks, MARK_SIZE): within the frame, and up to the first blank."""
+        marks, largest = (
+            z.view(len(z), -1, MARK_SIZE).long(),
+            [x - 1 for x in self.recipe.frame_shape],
+        )
+        marks = marks.clamp(marks.new_tensor([-1, 0, 0, 0]), marks.new_tensor([1, *largest]))
+        return marks * marks[..., :1].abs().cumprod(1)
 
     def _sample(self, sketch: Sketch, state: State, noise: Tensor) -> Tensor:
         still = sketch.pick(self.grid.cut(state["trail"])).amax(1, keepdim=True) == 0

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from eendream import storage
 from eendream.budget import Budget
@@ -14,10 +15,11 @@ from eendream.een.base import EEN
 from eendream.een.heads import reward_values
 from eendream.een.presets import Preset, preset_for
 from eendream.een.run import Run
+from eendream.een.validation import report
 from eendream.episodes import Episodes, spread
 from eendream.errors import InputError, require_seed
 from eendream.models import build_model, load_model
-from eendream.replay import real_truth
+from eendream.replay import on_device, real_truth
 from eendream.team import join_team
 
 SAMPLE_VALUES = 2**21  # in the frames that a new model gets to see first
@@ -34,7 +36,10 @@ def train_een(
     device: str = "auto",
     command: str = "",
 ) -> None:
-    """Train into `out`, or go on from the checkpoint there. Under `torchrun`, all share it."""
+    """Train into `out`, or go on from the checkpoint there. Under `torchrun`, all share it.
+
+    It ends by printing how good the stored model is.
+    """
     require_seed(seed)
     out, preset = Path(out), preset or preset_for(data)
     budget = budget or Budget(preset.minutes)
@@ -51,19 +56,21 @@ def train_een(
     count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
     with join_team(pick_device(device)) as team:
         model = build_model(config, seed).to(team.device)
-        model.prepare(
-            real_truth(model, data, spread(data.positions("train", model.predicted), count))
-        )
+        sample = real_truth(model, data, spread(data.positions("train", model.predicted), count))
+        model.prepare(sample)
+        model.training_spans = on_device(model, data.training_spans())
         if start_from is not None:
             _inherit(model, start_from)
+        model.meet(sample)
         run = Run(model, data, out, preset, budget, team, seed, grown=start_from is not None)
         with storage.claim(out, "model", settings) if team.leads else nullcontext():
             run.restore()
-            if budget.spent:
-                return
-            if team.leads:
-                storage.write_config(out, "model", config)
-            run.train()
+            if not budget.spent:
+                if team.leads:
+                    storage.write_config(out, "model", config)
+                run.train()
+        if team.leads:
+            print(report(load_model(out, team.device, fast=False), data, run.samples))
 
 
 def _inherit(model: EEN, name: str | Path) -> None:
@@ -77,3 +84,4 @@ def _inherit(model: EEN, name: str | Path) -> None:
     if shapes[0] != shapes[1]:
         raise InputError(f"Model {name} has other settings than this preset: {old.config}.")
     model.load_state_dict(old.state_dict())
+    model.training_spans = torch.cat([model.training_spans, old.training_spans]).unique(dim=0)

@@ -69,13 +69,17 @@ class VectorEEN(EEN):
         self.witness = _network(2 * size + width, width, width)
         self.outcome = OutcomeHead(width, rewards)
 
-    def prepare(self, sample: Truth) -> None:
-        frames, following, ends = sample.last, sample.frames[:, 0], sample.terminated
-        self.known[:] = torch.stack(torch.cat([frames, following]).aminmax(dim=0))
+    def meet(self, sample: Truth) -> None:
+        seen, ends = torch.cat([sample.last, sample.frames[:, 0], self.known]), sample.terminated
+        self.known[:] = torch.stack(seen.aminmax(dim=0))
+        self.wary.fill_(False)
         if ends.any() and not ends.all():
             self.worst_end.copy_(sample.rewards[ends].min())
             self.wary.copy_(self.worst_end < PATIENCE * sample.rewards[~ends].mean())
-        self.usual[:] = frames.mean(0)
+
+    def prepare(self, sample: Truth) -> None:
+        frames, following = sample.last, sample.frames[:, 0]
+        self.usual[:] = self.known[:] = frames.mean(0)
         for scale, values in (self.spread, frames - self.usual), (self.stride, following - frames):
             size = values.square().mean(0).sqrt()
             scale[:] = torch.where(size > 1e-6, size, 1)

@@ -9,20 +9,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict
 from tqdm import tqdm
 
-from eendream import spaces, storage
+from eendream import layouts, spaces, storage
 from eendream.episodes import Episodes
 from eendream.errors import InputError, optional_module, require_range
-from eendream.pictures import frame_shape_for
-from eendream.recipe import NO_ACTIONS, Recipe
-from eendream.recordings.recording import LARGEST_ARRAY, Collection, Recording, Steps
+from eendream.recipe import Recipe
+from eendream.recordings.recording import LARGEST_ARRAY, Collection, Framing, Recording, Steps
+from eendream.splits import frame_splits, spans_of
+from eendream.storage.migrations import FORMAT, migrate_export
 
 INSTALL = "pip install 'minari[hdf5]'"
 METADATA, MAIN_FILE = "metadata.json", "main_data.hdf5"
 OBSERVATION_KEYS = ("pixels", "image", "observation")
+SAMPLE_VALUES = 2**24  # in the observations that tell their layout and range
 CHUNK_BYTES = 2**27
 
 
@@ -35,7 +38,7 @@ def data_folder(path: Path) -> Path | None:
     return path if (path / MAIN_FILE).exists() else None
 
 
-def read_minari(folder: Path) -> Collection:
+def read_minari(folder: Path, wanted: Framing) -> Collection:
     optional_module("minari", INSTALL)
     from minari.dataset.minari_storage import MinariStorage
 
@@ -52,28 +55,63 @@ def read_minari(folder: Path) -> Collection:
         _check_hdf5(folder / MAIN_FILE)
     with storage.reading(folder / METADATA):
         store = MinariStorage.read(folder)
-        space, key = store.observation_space, None
-        if isinstance(space, Dict):
-            key = next((key for key in OBSERVATION_KEYS if key in space.spaces), None)
-        space = space if key is None else space[key]
+        whole, key = store.observation_space, None
+        if isinstance(whole, Dict):
+            key = next((key for key in OBSERVATION_KEYS if key in whole.spaces), None)
+        space = whole if key is None else whole[key]
         if not isinstance(space, Box):
             raise InputError(f"Observations must be pictures or vectors, not {space}.")
-        ours = metadata.get("eendream")
-        recipe = Recipe.from_json(ours["recipe"]) if ours else _recipe(metadata, space, store)
 
-    def frames(number: int) -> Iterator[np.ndarray]:
+    def observations(number: int) -> np.ndarray:
         with storage.reading(folder):
             (episode,) = store.get_episodes([number])
-            for x in episode["observations"] if key is None else episode["observations"][key]:
-                yield x.astype(np.float32).ravel() if recipe.vector else _picture(x, space, ours)
+            return np.asarray(
+                episode["observations"] if key is None else episode["observations"][key]
+            )
 
-    recordings = []
+    def frames(number: int) -> Iterator[np.ndarray]:
+        for x in observations(number):
+            yield x.ravel() if layout == layouts.VECTOR else layouts.picture_in(x, layout)
+
+    found, names = Collection([]), {"ends": "terminations"}
     with storage.reading(folder):
         for number, episode in enumerate(store.get_episodes(range(store.total_episodes))):
             actions = spaces.our_actions(episode["actions"], store.action_space)
-            steps = Steps(folder, actions, episode["rewards"], episode["terminations"])
-            recordings.append(Recording(folder, len(actions) + 1, partial(frames, number), steps))
-    return Collection(recordings, recipe=recipe, held_out=ours["held_out"] if ours else None)
+            steps = Steps(
+                folder, actions, np.asarray(episode["rewards"]), np.asarray(episode["terminations"])
+            )
+            steps.origins = {
+                x: f"Minari's {names.get(x, x)}" for x in ("actions", "rewards", "ends")
+            }
+            steps.unread = [f"observation {x!r}" for x in (whole if key else ()) if x != key]
+            steps.unread += [f"info {name!r}" for name in episode.get("infos") or ()]
+            found.recordings.append(
+                Recording(folder, len(actions) + 1, partial(frames, number), steps)
+            )
+        if ours := metadata.get("eendream"):
+            first = np.concatenate([np.arange(x.length) == 0 for x in found.recordings])
+            ours, found.pixel_range = migrate_export(ours, first), (0, 255)
+            found.recipe, found.splits = (
+                Recipe.from_json(ours["recipe"]),
+                frame_splits(ours["held_out"], first),
+            )
+            layout = layouts.VECTOR if found.recipe.vector else "hwc"
+        else:
+            samples = [observations(0)]
+            while len(samples) < min(store.total_episodes, 8) and samples[0].size < SAMPLE_VALUES:
+                samples.append(observations(len(samples)))
+            source, arguments = _environment(metadata)
+            recipe, layout, found.pixel_range = spaces.recipe_from(
+                source, space, np.concatenate(samples), wanted.layout, wanted.pixel_range
+            )
+            recipe = replace(recipe, env_kwargs=arguments)
+            found.recipe = spaces.with_actions(recipe, store.action_space)
+    for steps in (recording.steps for recording in found.recordings):
+        steps.origins["frames"] = (
+            f"Minari's {key or 'observations'}, as {layouts.described(layout)}"
+        )
+        steps.unread += layouts.unread_part(space.shape, layout)
+    return found
 
 
 def export_minari(data: Episodes, dataset_id: str) -> Path:
@@ -92,7 +130,8 @@ def export_minari(data: Episodes, dataset_id: str) -> Path:
     data.positions(None)  # Minari takes no empty data set
     starts = np.flatnonzero(data.rows["first"]).tolist()
     spans = [x for x in zip(starts, [*starts[1:], len(data.rows)], strict=True) if x[1] > x[0] + 1]
-    ours = {"recipe": asdict(recipe), "held_out": data.held_out(np.array(spans)[:, 0])}
+    held_out = spans_of(np.concatenate([data.frame_splits[start:stop] for start, stop in spans]))
+    ours = {"format": FORMAT, "recipe": asdict(recipe), "held_out": held_out}
     space = replace(recipe, context=1, channels_last=not recipe.vector).observation_space()
     staging = out.with_name(storage.PARTIAL + out.name)
     try:
@@ -137,21 +176,14 @@ def _buffers(data: Episodes, spans: list[tuple[int, int]]) -> Iterator[Any]:
             )
 
 
-def _picture(observation: np.ndarray, space: Box, ours: Any) -> np.ndarray:
-    return observation if ours else spaces.picture_in(space, observation)
-
-
-def _recipe(metadata: dict[str, Any], space: Box, store: Any) -> Recipe:
-    """The one that `collect` would have, unless wrappers came between."""
+def _environment(metadata: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The id and arguments that `collect` would have, unless wrappers came between."""
     spec = json.loads(metadata.get("env_spec") or "{}")
-    plain = spec and not spec.get("additional_wrappers")
-    source = str(spec["id"] if plain else metadata["dataset_id"])
-    if spaces.holds_pictures(space):
-        shape = frame_shape_for(spaces.picture_in(space, space.low))
-        recipe = Recipe(source, spaces.PICTURES, shape, spaces.CONTEXT, NO_ACTIONS)
-    else:
-        recipe = spaces.vector_recipe(source, space)
-    return spaces.with_actions(recipe, store.action_space)
+    if not spec or spec.get("additional_wrappers"):
+        return str(metadata["dataset_id"]), {}
+    registered = gym.registry.get(spec["id"])
+    usual = registered.kwargs if registered else {}
+    return str(spec["id"]), spaces.own_arguments(spec.get("kwargs") or {}, usual)
 
 
 def _check_hdf5(path: Path) -> None:

@@ -1,117 +1,116 @@
 """Reading actions, rewards and ends from a CSV file."""
 
-import csv
-import re
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pandas as pd
 
 from eendream import storage
-from eendream.errors import InputError, require_range
+from eendream.errors import InputError
+from eendream.recordings.cells import MISSING, NUMBER, read_cells
+from eendream.recordings.columns import Columns
 from eendream.recordings.recording import Steps
 
-LARGEST_TABLE = 2**28  # bytes
-OUTCOMES = {
-    "rewards": ("reward", "rewards"),
-    "terminated": ("terminated", "terminations", "terminal", "terminals", "done", "dones"),
-    "truncated": ("truncated", "truncations", "timeout", "timeouts"),
-}
-COUNTERS = ("frame", "step", "index")
-IGNORED = ("", "t", "time", "timestamp", "file", "filename", "image", *COUNTERS)
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.ASCII)
-
-Column = list[tuple[int, str]]  # each cell with the number of its line
-
-
-def read_table(path: Path) -> Steps:
-    columns = _columns(path)
-    for name in set(COUNTERS) & set(columns):
-        _require_counting(path, name, columns[name])
-    outcomes = {
-        outcome: _numbers(path, [(line, TRUTHS.get(x, x)) for line, x in columns.pop(name)])
-        for outcome, names in OUTCOMES.items()
-        for name in names
-        if name in columns
-    }
-    names = [name for name in columns if name.startswith("action")]
-    names = names or [name for name in columns if name not in IGNORED]
-    if len(names) == 1 and not any(NUMBER.fullmatch(x) for _, x in columns[names[0]]):
-        actions = np.array([[_filled(path, *cell).upper()] for cell in columns[names[0]]])
-    elif names:
-        actions = np.stack([_numbers(path, columns[name]) for name in names], axis=1)
-    else:
-        actions = None
-    return Steps(path, actions, names=tuple(name.upper() for name in names), **outcomes)
+# As in [0.1 0.2], (0.1, 0.2) or tensor([0.1]). A bare (0.1) may be an accountant's negative.
+WRAPPED = r"(?:[a-z][\w.]*[(\[]+|\[+|\((?=.*,))([^()\[\]]*)[)\]][^(\[]*"
 
 
-def _columns(path: Path) -> dict[str, Column]:
-    """By their names in lower case. Without a header they are part0, part1 and so on."""
-    with storage.reading(path):
-        require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_TABLE)
-        text = path.read_text("utf-8-sig", errors="replace").lower()
-        if "\0" in text:
-            raise InputError("This is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-        lines = ["" if line.startswith(("#", "sep=")) else line for line in text.split("\n")]
-        first = next((line.strip() for line in lines if line.strip()), "")
-        separator = next((x for x in "\t;|" if x in first), ",")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [x.strip() for x in row]) for row in reader]
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-    if len(rows) < 2:
-        raise InputError(f"{path} has fewer than two rows.")
-    (first_line, names), *rest = rows
-    for line, cells in rest:
-        if len(cells) != len(names):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} values, but line {first_line} has {len(names)}."
-            )
-    if not _is_header(path, names, [cells for _, cells in rest]):
-        names, rest = [f"part{number}" for number in range(len(names))], rows
-    if len(set(filter(None, names))) < len(list(filter(None, names))):
-        raise InputError(f"{path}, line {first_line}: two columns have the same name.")
-    columns = {name: [(line, cells[at]) for line, cells in rest] for at, name in enumerate(names)}
-    return {
-        name: cells
-        for name, cells in columns.items()
-        if any(x for _, x in cells) or "action" in name
-    }
+def read_table(path: Path, length: int, files: Sequence[Path] = ()) -> Steps:
+    """For a recording of `length` frames. A column that names its `files` orders the rows."""
+    if path.suffix.lower() == ".npy":
+        with storage.reading(path):
+            actions = np.array(np.lib.format.open_memmap(path, "r"), float)
+            return Steps(path, actions, origins={"actions": path.name})
+    cells, blank = read_cells(path)
+    table = Table(path, cells)
+    named = [x for x in table.roles["file"] + table.roles["counter"] if table.counts(x) is None]
+    numbered = set(table.roles["counter"]) - set(named)  # so a missing row would show
+    if files and named:
+        table = Table(path, cells.loc[table.lines_of(files, named[0])].drop(columns=named[0]))
+    elif blank and len(cells) != length and not numbered:
+        raise InputError(
+            f"{path}, line {blank[0]}: the row is empty, which may be a missing value. "
+            "Fill it in, or remove it."
+        )
+    return table.steps()
 
 
-def _is_header(path: Path, first: list[str], rest: list[list[str]]) -> bool:
-    """A wrong guess would shift every action by one frame, so it makes none."""
-    if any(map(NUMBER.fullmatch, first)):
-        return False
-    if any(map(NUMBER.fullmatch, rest[0])) or any(x.startswith("action") for x in first):
-        return True
-    if first in rest:
-        return False
-    raise InputError(
-        f"{path}: is '{first[0]}' a header or an action? Give the table one row of headers, "
-        "with 'action' over a column of names, and no title."
-    )
+class Table(Columns):
+    """The columns of `read_cells`."""
 
+    noun = "column"
 
-def _filled(path: Path, line: int, cell: str) -> str:
-    if not cell:
-        raise InputError(f"{path}, line {line}: a value is missing.")
-    return cell
+    def __init__(self, path: Path, cells: pd.DataFrame) -> None:
+        super().__init__(path, {name: cells[name] for name in cells})
+        self.lines = cells.index
 
+    def where(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
 
-def _numbers(path: Path, column: Column) -> np.ndarray:
-    for line, cell in column:
-        if not NUMBER.fullmatch(_filled(path, line, cell)):
-            raise InputError(f"{path}, line {line}: '{cell}' is not a number.")
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
-            raise InputError(f"{path}, line {line}: '{cell}' is ambiguous. Use a decimal point.")
-    return np.array([float(cell.replace(",", ".")) for _, cell in column])
+    def action_names(self) -> list[str]:
+        """Without any such name, all columns that mean nothing else, but for remarks."""
+        others = self.roles[None]
+        remarks = [
+            x for x in others if self._is_text(x) and not self._texts(x)[0].isin(TRUTHS).all()
+        ]
+        return self.roles["actions"] or [x for x in others if x not in remarks] or others
 
+    def actions(self, names: list[str]) -> np.ndarray:
+        if len(names) > 1 or not self._is_text(names[0]):
+            return np.hstack([self.numbers(name) for name in names])
+        texts, codes = self._texts(names[0])
+        self._refuse(names[0], texts.str.fullmatch(MISSING), "a value is missing")
+        bare = texts.str.strip(".,;:!'\"")
+        self._refuse(names[0], (bare != texts) & bare.isin(texts), "'{}' is spelt in two ways")
+        return texts.str.upper().to_numpy(str)[codes, None]
 
-def _require_counting(path: Path, name: str, column: Column) -> None:
-    """Rows are matched to frames by their order, so a column that numbers them must agree."""
-    if all(cell.isdecimal() for _, cell in column):
-        numbers = np.array([float(cell) for _, cell in column])
-        wrong = np.flatnonzero((np.diff(numbers) != 1) & (numbers[1:] != numbers[0]))
-        if len(wrong):
-            line, cell = column[wrong[0] + 1]
-            raise InputError(f"{path}, line {line}: {name} {cell} is not the next in order.")
+    def numbers(self, name: str) -> np.ndarray:
+        """(rows, parts). A cell has several parts where it is a list."""
+        if self.values[name].dtype.kind in "iuf" and self.values[name].notna().all():
+            return self.values[name].to_numpy(float)[:, None]
+        texts, codes = self._texts(name)
+        self._refuse(name, texts.str.fullmatch(MISSING), "a value is missing")
+        texts = texts.replace(TRUTHS).str.replace("\N{MINUS SIGN}", "-")
+        parts = texts.to_frame()
+        if texts.str.fullmatch(WRAPPED).any():
+            inner = texts.str.replace(f"^{WRAPPED}$", r"\1", regex=True).str.strip(", ")
+            parts = inner.str.split(r"[,\s]+", expand=True).fillna("")
+        columns = [parts[part].astype(str) for part in parts]
+        for part in columns:
+            self._refuse(name, ~part.str.fullmatch(NUMBER), "'{}' is not a number")
+        return np.stack([x.str.replace(",", ".").to_numpy(float) for x in columns], 1)[codes]
+
+    def lines_of(self, files: Sequence[Path], name: str) -> list[int]:
+        """The line that names each file. The last file may have none."""
+        lines: dict[str, int] = {}
+        numbers = {
+            x: n for n, file in enumerate(files) for x in (file.name.lower(), file.stem.lower())
+        }
+        for line, cell in self.values[name].items():
+            number = numbers.get(PureWindowsPath(str(cell).strip()).name)
+            if number is None or lines.setdefault(files[number].name, line) != line:
+                cause = "is none of the frames" if number is None else "has another row too"
+                raise InputError(f"{self.path}, line {line}: '{cell}' {cause}.")
+        if absent := [file.name for file in files[:-1] if file.name not in lines]:
+            raise InputError(f"{self.path} has no row for {absent[0]}.")
+        return [lines[file.name] for file in files if file.name in lines]
+
+    def _texts(self, name: str) -> tuple[pd.Series, np.ndarray]:
+        """A column's different texts, so that each is parsed once, and which one each row has."""
+        codes, cells = pd.factorize(self.values[name], use_na_sentinel=False)
+        return pd.Series(["" if pd.isna(x) else str(x).strip() for x in cells], dtype=object), codes
+
+    def _is_text(self, name: str) -> bool:
+        numeric = rf"\W*(?:{NUMBER})(?:\W.*)?|{WRAPPED}"
+        return (
+            self.values[name].dtype.kind not in "iuf"
+            and not self._texts(name)[0].str.fullmatch(numeric).any()
+        )
+
+    def _refuse(self, name: str, wrong: pd.Series, cause: str) -> None:
+        texts, codes = self._texts(name)
+        if len(rows := np.flatnonzero(wrong.to_numpy(bool)[codes])):
+            cell = texts[codes[rows[0]]]
+            raise InputError(f"{self.where(rows[0])}: {cause.format(cell[:40])} in '{name}'.")

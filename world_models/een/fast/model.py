@@ -52,7 +52,7 @@ class FastTiledEEN(TiledEEN):
         if isinstance(latent, Encoded) or not actions.is_cpu:
             return super().step(state, actions, latent)
         batch, sampling = len(actions), isinstance(latent, Sampled)
-        given = latent.noise if isinstance(latent, Sampled) else latent.z
+        given = latent.noise if isinstance(latent, Sampled) else self.given_marks(latent.z)
         recent = np.concatenate([state["actions"].numpy()[:, 1:], actions.numpy()[:, None]], 1)
         old = np.ascontiguousarray(state["frames"].numpy())
         frames, trail = np.empty_like(old), state["trail"].numpy().copy()
@@ -129,8 +129,6 @@ class FastTiledEEN(TiledEEN):
         marked: ndarray,
         marks: ndarray,
     ) -> None:
-        # The compiled loops check no index.
-        marks[:, 1:] = np.minimum(np.maximum(marks[:, 1:], 0), np.subtract(old.shape[2:], 1))
         scene = old, self._background, self._spots
         seen, targets = pixels.patches(maps, keys, rows, *scene, marked, marks, self.config.radius)
         near, queries = self._corrector(seen, marks)

@@ -3,16 +3,38 @@
 import io
 import lzma
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from scipy.io import arff
 
+from eendream.crane.model import CRANE
 from eendream.errors import InputError
+from eendream.recordings.recording import Collection, Framing, Recording, Steps
 
-MOST_CHARACTERS = 2**29
+MOST_BYTES = 2**29
 ACTIONS = {"a": 0, "b": 1, "c": 2, "d": 3, "left": 0, "right": 1, "up": 2, "down": 3}
+
+
+def read_arff(path: Path, table: Path | None, wanted: Framing) -> Collection:
+    if wanted != Framing(size=wanted.size):
+        raise InputError("The crane's ARFF files take no option but --frame-size and --actions.")
+    height, width = wanted.size or CRANE.picture_size
+    frames, table = read_frames(path, width, height), table or path.with_name("actions.arff")
+    actions = read_actions(table)
+    if len(frames) != len(actions):
+        raise InputError(
+            f"Unequal lengths: {path} has {len(frames):,} frames, "
+            f"but {table} has {len(actions):,} actions."
+        )
+    steps = Steps(table, actions, origins={"frames": path.name, "actions": table.name})
+    recording = Recording(path, len(frames), lambda: iter(np.moveaxis(frames, 1, 3)), steps)
+    recipe = replace(CRANE, frame_shape=frames.shape[1:])
+    # The crane model needs a state for every frame, so nothing is held out.
+    splits = np.zeros(len(frames), np.int8)
+    return Collection([recording], recipe=recipe, pixel_range=(0, 255), splits=splits)
 
 
 def read_frames(path: Path, width: int, height: int) -> np.ndarray:
@@ -76,12 +98,14 @@ def _tidy_lines(path: Path) -> list[str]:
     """In lower case, without comments and empty lines."""
     opener = lzma.open if path.suffix.lower() == ".xz" else open
     try:
+        with opener(path, "rb") as file:
+            file.seek(MOST_BYTES)
+            if file.read(1):
+                raise InputError(f"{path} is larger than the limit of 512 MiB.")
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MOST_CHARACTERS + 1)
+            text = file.read()
     except (OSError, EOFError, lzma.LZMAError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from error
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"{path} is larger than the limit of 512 MiB.")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
     lines = (line.partition("%")[0].strip() for line in text.lower().split("\n"))
