@@ -1,24 +1,31 @@
-"""Agents that choose actions: random, planning, stored by us, or from a Stable-Baselines3 zip."""
+"""Agents that choose actions: ours, stored ones, and users' own."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from eendream import storage
+from eendream.agents.defaults import defaults_for
 from eendream.agents.human import HumanAgent
-from eendream.agents.network import ALIASES, loaded, new_policy, policy_for
+from eendream.agents.network import loaded, new_policy, policy_for
 from eendream.agents.planner import Planner
 from eendream.agents.sb3_zip import read_zip
 from eendream.agents.scripted import SCRIPTS, ScriptedAgent
-from eendream.budget import Budget
+from eendream.agents.user_policy import UserPolicy
 from eendream.envs.core import open_world
-from eendream.envs.make import stored_recipe
-from eendream.envs.sources import Source, source_of
+from eendream.envs.real.foreign import ForeignEnv
+from eendream.envs.sources import source_of
 from eendream.errors import InputError
+from eendream.models.stored import ModelLike, model_recipe
 from eendream.recipe import Recipe
+from eendream.spaces import our_actions
 
 UNTRAINED = "random", "planner", "scripted", "human"
 
@@ -64,11 +71,26 @@ class PolicyAgent:
         return np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
 
 
-def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Agent:
-    """`name` is one of `UNTRAINED`, a shipped name, an agent's folder or an SB3 zip.
+AgentLike = Any  # a name or a path, an `Agent`, a function of one observation, or an SB3 model
+
+
+def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) -> Agent:
+    """A name is one of `UNTRAINED`, a shipped one, a folder, an SB3 zip, or MODULE:OBJECT.
 
     The planner plans with `model`, or else with the shipped model of the recipe's source.
     """
+    if _names_object(name):
+        try:
+            name = resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"Cannot import the agent {name}: {error}") from error
+    if hasattr(name, "act"):
+        _require_fit(getattr(name, "recipe", recipe), recipe, "The agent")
+        return name
+    if callable(name) or hasattr(name, "predict"):
+        return UserPolicy(name)
+    if not isinstance(name, str | Path):
+        raise InputError(f"A {type(name).__name__} is no agent, function or SB3 model.")
     if name == "random":
         return RandomAgent(recipe)
     if name == "planner":
@@ -76,48 +98,78 @@ def load_agent(name: str | Path, recipe: Recipe, model: str | None = None) -> Ag
     if name == "human":
         return HumanAgent(recipe)
     if name == "scripted":
-        if recipe.source not in SCRIPTS or source_of(recipe).agent != name:
+        if defaults_for(recipe).player != name:
             raise InputError(
                 "Only flappybird, flapping, pusht, carracing and driving have scripted players."
             )
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
-    return PolicyAgent(recipe, (read_zip if path.is_file() else read_policy)(path, recipe))
+    return PolicyAgent(recipe, (read_zip if path.is_file() else _read_policy)(path, recipe))
 
 
-def usual_agent(source: Source) -> str | Path:
+def act_in(
+    agent: Agent,
+    envs: list[gym.Env],
+    observations: np.ndarray,
+    rng: np.random.Generator,
+    first: Any,
+) -> np.ndarray:
+    """`agent.act`, except that a user's policy has the spaces of the user's own environment."""
+    twins: list[Any] = [env.unwrapped for env in envs]
+    game = twins[0].game if isinstance(twins[0], ForeignEnv) else None
+    if isinstance(agent, UserPolicy) and game and agent.sees(game.observation_space):
+        return our_actions(agent.act([x.native for x in twins], rng, first), game.action_space)
+    return agent.act(observations, rng, first)
+
+
+def usual_agent(recipe: Recipe) -> str | Path:
     """The source's own player, whatever folders the user has of that name."""
-    return storage.shipped("agent").get(source.agent, source.agent)
+    player = defaults_for(recipe).player
+    return storage.shipped("agent").get(player, player)
 
 
-def agent_recipe(name: str | Path, model: str | None = None) -> Recipe | None:
-    """How an agent sees its world, where it or the planner's `model` has that stored."""
-    if name in UNTRAINED:
-        return None if model is None else stored_recipe(model, "model")
-    return None if storage.find(name, "agent").is_file() else stored_recipe(name, "agent")
+def agent_name(agent: AgentLike) -> str:
+    return (
+        str(agent)
+        if isinstance(agent, str | Path)
+        else getattr(agent, "__name__", type(agent).__name__)
+    )
 
 
-def read_policy(name: str | Path, recipe: Recipe) -> ActorCriticPolicy:
-    """The policy of an agent that we stored."""
-    path = storage.find(name, "agent")
-    config = storage.read_config(path, "agent")
-    with storage.reading(path / storage.CONFIG):
-        Recipe.from_json(config["recipe"]).require_same(recipe, f"Agent {name}", "this environment")
+def agent_recipe(agent: AgentLike, model: ModelLike | None = None) -> Recipe | None:
+    """How an agent sees its world, where it or the planner's `model` tells."""
+    if not isinstance(agent, str | Path) or _names_object(agent):
+        return getattr(agent, "recipe", None)
+    if agent in UNTRAINED:
+        return None if model is None else model_recipe(model)
+    return None if storage.find(agent, "agent").is_file() else storage.read_recipe(agent, "agent")
+
+
+def _names_object(name: AgentLike) -> bool:
+    return (
+        isinstance(name, str)
+        and bool(re.fullmatch(r"[\w.]+:[\w.]+", name))
+        and not Path(name).exists()
+    )
+
+
+def _require_fit(own: Recipe, recipe: Recipe, name: str) -> None:
+    """It may play with other arguments of the environment, which change no space."""
+    replace(own, env_kwargs=recipe.env_kwargs).require_same(recipe, name, "this environment")
+
+
+def _read_policy(path: Path, recipe: Recipe) -> ActorCriticPolicy:
+    _require_fit(storage.read_recipe(path, "agent"), recipe, f"Agent {path.name}")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
     with storage.reading(path / storage.WEIGHTS):
         return loaded(new_policy(recipe, *policy_for(recipe)), weights)
 
 
-def write_policy(folder: Path, policy: torch.nn.Module, budget: Budget) -> None:
-    weights = {key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES}
-    storage.write_tensors(folder / storage.WEIGHTS, storage.halved(weights), budget.used())
-
-
-def _planner(recipe: Recipe, model: str | None) -> Planner:
+def _planner(recipe: Recipe, model: ModelLike | None) -> Planner:
     source = source_of(recipe)
     name = model or storage.shipped("model").get(source.model or "")
     if name is None:
         raise InputError("The planner needs --model here: no shipped one fits this environment.")
     world = open_world(name, source)
-    world.recipe.require_same(recipe, "The planner's model", "this environment")
-    return Planner(world, source.foresight, source.discount)
+    _require_fit(world.recipe, recipe, "The planner's model")
+    return Planner(world, defaults_for(recipe).horizon, defaults_for(recipe).discount)

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from eendream import checkpoint, storage
-from eendream.agents.agent import write_policy
-from eendream.agents.network import new_policy, policy_for
+from eendream.agents.network import new_policy, policy_for, stored_weights
 from eendream.budget import Budget
-from eendream.devices import pick_device
-from eendream.episodes import Episodes, spread
+from eendream.episodes import Data, evenly_spaced, open_data
 from eendream.errors import InputError, require_range, require_seed
-from eendream.labels import labelled_positions
-from eendream.muon import Muon
+from eendream.latent_actions.labels import labelled_positions
 from eendream.recipe import NO_ACTIONS
+from eendream.training.devices import pick_device
+from eendream.training.muon import Muon
+from eendream.training.run_folder import RunFolder
 
 BATCH, RATE = 128, 1e-3
 
 
 def train_clone(
-    data: Episodes,
+    data: Data,
     out: str | Path,
     budget: Budget,
     *,
@@ -33,6 +32,7 @@ def train_clone(
 ) -> None:
     """With `labelled`, it learns only from the steps that `label` would take as its examples."""
     require_seed(seed)
+    data = open_data(data)
     out, recipe, positions = Path(out), data.recipe, data.positions("train")
     if recipe.actions == NO_ACTIONS:
         raise InputError(f"{data.name} has no actions. `eendream label` can give it some.")
@@ -47,28 +47,22 @@ def train_clone(
             policy.device
         )
 
-    policy.features_extractor.fit(seen(spread(positions, 256)))
+    policy.features_extractor.fit(seen(evenly_spaced(positions, 256)))
     optimizer = Muon(policy, RATE)
     settings = {"algorithm": "cloning", "data": data.describe(), "labelled": labelled, "seed": seed}
-    with storage.claim(out, "agent", settings):
-        checkpoint.restore(out, policy, optimizer, budget)
-        if budget.spent:
-            return
-        config = {"recipe": asdict(recipe), "command": command, "settings": settings}
-        storage.write_config(out, "agent", config)
-        checkpoint.save(out, policy, optimizer, budget)
-        with budget.spending("clone"):
-            while budget.running:
-                batch = np.random.default_rng([seed, budget.steps_done]).choice(positions, BATCH)
-                actions = torch.tensor(data.actions(batch + 1), device=policy.device)
-                loss = -policy.evaluate_actions(seen(batch), actions)[1].mean()
-                for group in optimizer.param_groups:
-                    group["lr"] = RATE * (1 - budget.fraction)
-                optimizer.zero_grad()
-                loss.backward()
-                optimizer.step()
-                budget.show(loss=loss.item())
-                budget.advance()
-                if budget.save_due():
-                    write_policy(out, policy, budget)
-                    checkpoint.save(out, policy, optimizer, budget)
+    folder = RunFolder(out, policy, optimizer, budget)
+    config = {"recipe": asdict(recipe), "command": command, "settings": settings}
+    with folder.open("agent", config), budget.spending("clone"):
+        while budget.running:
+            batch = np.random.default_rng([seed, budget.steps_done]).choice(positions, BATCH)
+            actions = torch.tensor(data.actions(batch + 1), device=policy.device)
+            loss = -policy.evaluate_actions(seen(batch), actions)[1].mean()
+            for group in optimizer.param_groups:
+                group["lr"] = RATE * (1 - budget.fraction)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            budget.show(loss=loss.item())
+            budget.advance()
+            if budget.save_due():
+                folder.save(stored_weights(policy))

@@ -6,41 +6,43 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from eendream.agents.agent import Agent, load_agent, usual_agent
+from eendream.agents.agent import Agent, AgentLike, act_in, agent_name, load_agent, usual_agent
+from eendream.agents.defaults import defaults_for
 from eendream.agents.human import HumanAgent
-from eendream.envs.make import find_source, make_twin
+from eendream.agents.user_policy import UserPolicy
+from eendream.envs.make import Arguments, EnvLike, find_source, make_twin
 from eendream.envs.sources import Source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
 from eendream.shards import EpisodeWriter, write_episodes
 
 MOST_STEPS = 100_000_000
-MOST_SEATS, STEPS_A_SEAT = 8, 10_000  # an agent is far quicker on a batch
+MOST_WORKERS, STEPS_A_WORKER = 8, 10_000  # an agent is far quicker on a batch
 # Each episode draws one of these chances a step to break off from its agent. Calm episodes
 # reach the late game; wild ones show misses, idling and actions that the agent avoids.
-DETOUR_CHANCES = (0.0, 0.01, 0.03, 0.15)
-LONGEST_DETOUR = 60
+EXPLORATION_CHANCES = (0.0, 0.01, 0.03, 0.15)
+LONGEST_HOLD = 60
 
 
-class Seat:
+class Worker:
     """One environment and its running episode. Now and then it holds a random action a while."""
 
     first: np.ndarray
     steps: list[tuple[Any, np.ndarray, float, bool]]
     chance: float
-    detour: int  # steps that are left of it
+    held_steps: int  # steps that are left of it
 
     def __init__(self, source: Source, explores: bool, rng: np.random.Generator) -> None:
-        self.env = make_twin(source.recipe, source.episode_steps)
+        self.env = make_twin(source, defaults_for(source.recipe).episode_steps)
         self.recipe, self.explores, self.rng = source.recipe, explores, rng
         self._begin(seed=int(rng.integers(2**31)))
 
     def step(self, action: Any, writer: EpisodeWriter) -> None:
-        if self.detour == 0 and self.rng.random() < self.chance:
+        if self.held_steps == 0 and self.rng.random() < self.chance:
             self.held = self.recipe.random_actions(self.rng)
-            self.detour = min(self.rng.zipf(1.6), LONGEST_DETOUR)
-        if self.detour > 0:
-            action, self.detour = self.held, self.detour - 1
+            self.held_steps = min(self.rng.zipf(1.6), LONGEST_HOLD)
+        if self.held_steps > 0:
+            action, self.held_steps = self.held, self.held_steps - 1
         action = self.recipe.checked_actions(action)
         self.observation, reward, terminated, truncated, _ = self.env.step(action)
         frame = self.recipe.newest_frame(self.observation)
@@ -60,28 +62,44 @@ class Seat:
         self.observation, _ = self.env.reset(seed=seed)
         self.first = self.recipe.newest_frame(self.observation)
         self.steps = []
-        self.chance, self.detour = self.explores * self.rng.choice(DETOUR_CHANCES), 0
+        self.chance, self.held_steps = self.explores * self.rng.choice(EXPLORATION_CHANCES), 0
 
 
 def record(
-    source: str,
+    source: EnvLike,
     out: str | Path,
     steps: int | None = None,
-    agent: str | None = None,
+    agent: AgentLike = None,
     seed: int = 0,
+    *,
+    explore: bool = True,
+    env_kwargs: Arguments = None,
     **framing: Any,
 ) -> Episodes:
-    """`collect` by names. What is None is the source's own choice. It prints what it took."""
-    found = find_source(source, **framing)
-    name, steps = agent or found.agent, found.steps if steps is None else steps
-    player = load_agent(agent or usual_agent(found), found.recipe)
-    origins = collect(found, player, Path(out), steps, seed, {"agent": name})
-    print((data := Episodes(out)).summary(origins | {"actions": f"the agent {name}"}))
+    """What is None is the source's own choice. It prints what it took.
+
+    With `explore`, a held random action now and then interrupts the agent.
+    """
+    found = find_source(source, env_kwargs, **framing)
+    usual = defaults_for(found.recipe)
+    name = usual.player if agent is None else agent_name(agent)
+    player = load_agent(usual_agent(found.recipe) if agent is None else agent, found.recipe)
+    steps, settings = usual.steps if steps is None else steps, {"agent": name}
+    origins = collect(found, player, Path(out), steps, seed, settings, explore)
+    mixed = explore and usual.explores and name not in ("random", "human")
+    origins["actions"] = f"the agent {name}" + ", and now and then at random" * mixed
+    print((data := Episodes(out)).summary(origins))
     return data
 
 
 def collect(
-    source: Source, agent: Agent, out: Path, steps: int, seed: int, settings: dict[str, Any]
+    source: Source,
+    agent: Agent,
+    out: Path,
+    steps: int,
+    seed: int,
+    settings: dict[str, Any],
+    explore: bool = True,
 ) -> dict[str, str]:
     """Record until `out` holds `steps` steps, and return the `origins` of its summary.
 
@@ -89,7 +107,7 @@ def collect(
     """
     require_range("steps", steps, 1, MOST_STEPS)
     require_seed(seed)
-    with make_twin(source.recipe) as env:  # a missing simulator should leave no folder behind
+    with make_twin(source) as env:  # a missing simulator should leave no folder behind
         origins = env.get_wrapper_attr("origins")()
     with write_episodes(out, source.recipe, settings | {"seed": seed}) as writer:
         left = steps - writer.steps
@@ -97,19 +115,22 @@ def collect(
             return origins
         rng = np.random.default_rng([seed, writer.steps])  # a resumed run plays new games
         person = isinstance(agent, HumanAgent)
-        count = 1 if person else np.clip(left // STEPS_A_SEAT, 1, MOST_SEATS)
-        seats = [Seat(source, source.detours and not person, rng) for _ in range(count)]
+        alone = person or source.single or isinstance(agent, UserPolicy)  # which may have a memory
+        count = 1 if alone else np.clip(left // STEPS_A_WORKER, 1, MOST_WORKERS)
+        explore = explore and defaults_for(source.recipe).explores and not person
+        workers = [Worker(source, explore, rng) for _ in range(count)]
         try:
             with tqdm(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
                 while left > 0:
-                    seen = np.stack([seat.observation for seat in seats])
-                    actions = agent.act(seen, rng, np.array([not seat.steps for seat in seats]))
-                    for seat, action in zip(seats[:left], actions, strict=False):
-                        seat.step(action, writer)
-                    bar.update(min(left, len(seats)))
-                    left -= len(seats)
+                    seen = np.stack([worker.observation for worker in workers])
+                    first = np.array([not worker.steps for worker in workers])
+                    actions = act_in(agent, [x.env for x in workers], seen, rng, first)
+                    for worker, action in zip(workers[:left], actions, strict=False):
+                        worker.step(action, writer)
+                    bar.update(min(left, len(workers)))
+                    left -= len(workers)
         finally:
-            for seat in seats:
-                seat.write(writer)
-                seat.env.close()
+            for worker in workers:
+                worker.write(writer)
+                worker.env.close()
     return origins

@@ -8,32 +8,53 @@ import numpy as np
 from scipy import stats
 from tqdm import tqdm
 
-from eendream.agents.agent import Agent
-from eendream.envs.make import recipe_of
+from eendream.agents.agent import Agent, AgentLike, act_in, agent_recipe, load_agent
+from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream, recipe_of
 from eendream.envs.sources import source_of
 from eendream.errors import require_range, require_seed
-from eendream.recipe import ATARI
+from eendream.models.stored import ModelLike
+from eendream.recipe import ATARI, Recipe
 
 LONGEST_GAME = 27_000  # steps; the usual 30 minutes of Atari
 
 
-def score_agent(agent: Agent, env: gym.Env, games: int, seed: int) -> dict[str, Any]:
-    """Unclipped scores, their mean and its 95% interval. A game may span several episodes."""
+def score_agent(
+    agent: AgentLike,
+    env: EnvLike,
+    games: int = 30,
+    seed: int = 0,
+    *,
+    model: ModelLike | None = None,
+    env_kwargs: Arguments = None,
+    like: Recipe | None = None,
+) -> dict[str, Any]:
+    """Unclipped scores, their mean and its 95% interval. A game may span several episodes.
+
+    `model` is for a dream's id or for the planner. A real environment is seen through the recipe
+    `like`, or else through the agent's.
+    """
     require_range("episodes", games, 1, 1_000_000)
     require_seed(seed)
     # The same seed gives every agent the same starts.
     starts, rng = np.random.default_rng(seed).spawn(2)
-    seeds = tqdm(starts.integers(2**31, size=games).tolist(), "games", leave=False)
-    played = [_play_game(agent, env, start, rng) for start in seeds]
+    dreamer = None if agent == "planner" and not is_dream(env) else model
+    with env_factory(env, dreamer, env_kwargs, like or agent_recipe(agent, model))() as made:
+        player = load_agent(agent, recipe := recipe_of(made), model)
+        seeds = tqdm(starts.integers(2**31, size=games).tolist(), "games", leave=False)
+        played = [_play_game(player, made, start, rng) for start in seeds]
     total = {key: sum(game[key] for game in played) for key in played[0]}
     scores, interval = [game["score"] for game in played], None
     mean = float(np.mean(scores))
     if games > 1:
         margin = float(stats.t.ppf(0.975, games - 1) * stats.sem(scores))
         interval = [mean - margin, mean + margin]
-    figures = {"mean": mean, "interval": interval, "scores": scores, "steps": total["steps"]}
+    figures: dict[str, Any] = {
+        "mean": mean,
+        "interval": interval,
+        "scores": scores,
+        "steps": total["steps"],
+    }
     figures["seconds_per_move"] = total["seconds"] / total["steps"]
-    recipe = recipe_of(env)
     # A dream of an Atari game knows only single lives.
     figures["unit"] = "lives" if recipe.preprocessing == ATARI and not total["whole"] else "games"
     if total["shortest"]:  # the moves of failed tries count too
@@ -68,7 +89,7 @@ def _play_game(agent: Agent, env: gym.Env, seed: int, rng: np.random.Generator) 
     }
     while game["steps"] < LONGEST_GAME:
         start = time.perf_counter()
-        action = agent.act(observation[None], rng, first)[0]
+        action = act_in(agent, [env], observation[None], rng, first)[0]
         game["seconds"] += time.perf_counter() - start
         observation, reward, first, truncated, info = env.step(action)
         game["score"] += float(reward)

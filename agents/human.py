@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from eendream.envs.keys import Keyboard
-from eendream.envs.sources import source_of
 from eendream.envs.window import Window, open_display
-from eendream.pictures import to_rgb
+from eendream.evaluation.pictures import to_rgb
 from eendream.recipe import Recipe
 
 
@@ -17,10 +16,9 @@ class HumanAgent:
 
     def __init__(self, recipe: Recipe) -> None:
         open_display()
-        source = source_of(recipe)
-        self.recipe, self.keyboard = recipe, Keyboard(recipe, source.waits)
+        self.recipe, self.keyboard = recipe, Keyboard(recipe)
         keys = ", ".join(f"{key}: {label}" for key, label in self.keyboard.labels.items())
-        self.window = Window(f"{keys}, Esc: stop", source.steps_per_second)
+        self.window = Window(f"{keys}, Esc: stop", self.keyboard.steps_per_second)
         self.ready = False  # the game waits for the first key
 
     def act(

@@ -1,9 +1,10 @@
 """Stable-Baselines3's A2C and PPO, set up for our environments."""
 
 from collections import deque
-from pathlib import Path
+from inspect import signature
 from typing import Any, Literal
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
@@ -18,21 +19,23 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from eendream.agents.defaults import defaults_for
 from eendream.agents.network import policy_for
 from eendream.budget import Budget
-from eendream.devices import pick_device
-from eendream.envs.make import find_spec, is_dream, make_env
+from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream
 from eendream.envs.sb3 import DreamVecEnv
-from eendream.envs.sources import source_of
 from eendream.errors import InputError
-from eendream.muon import Muon
+from eendream.models.stored import ModelLike
 from eendream.recipe import ATARI, Recipe
+from eendream.training.devices import pick_device
+from eendream.training.muon import Muon
 
 Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS = 16, 32
 LEARNING_RATE = 7e-4
 LOOKING_STEPS = 50  # of random play, which show a policy the spread of vectors
+OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
     # Unnormalised, the small advantages of a game with many actions lose to the entropy bonus.
     "a2c": (A2C, {"n_steps": 16, "vf_coef": 0.5, "normalize_advantage": True}),
@@ -40,12 +43,12 @@ SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
 }
 
 
-class Batch(VecEnvWrapper):
+class TrainingEnvs(VecEnvWrapper):
     """Notes each episode's true return, and hands the learner rewards of about unit size."""
 
     def __init__(self, envs: VecEnv, discount: float | None) -> None:
         self.recipe: Recipe = envs.get_attr("recipe", 0)[0]
-        self.discount = source_of(self.recipe).discount if discount is None else discount
+        self.discount = defaults_for(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
         if not self.clips:
             envs = VecNormalize(envs, norm_obs=False, gamma=self.discount)
@@ -72,31 +75,48 @@ class Batch(VecEnvWrapper):
         return observations, rewards.clip(-1, 1) if self.clips else rewards, dones, infos
 
 
-def make_batch(env_id: str, model: str | Path | None, device: str, discount: float | None) -> Batch:
-    if is_dream(find_spec(env_id)):
-        options: dict[str, Any] = {} if model is None else {"model": model}
-        return Batch(DreamVecEnv(env_id, DREAMS, device=device, **options), discount)
-    real = DummyVecEnv([lambda: make_env(env_id, model)] * REAL_ENVIRONMENTS)
-    return Batch(VecMonitor(real), discount)
+def make_envs(
+    env: EnvLike,
+    model: ModelLike | None,
+    env_kwargs: Arguments,
+    device: str,
+    discount: float | None,
+) -> TrainingEnvs:
+    if is_dream(env):
+        options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+        return TrainingEnvs(DreamVecEnv(str(env), DREAMS, device=device, **options), discount)
+    count = 1 if isinstance(env, gym.Env) else REAL_ENVIRONMENTS
+    real = DummyVecEnv([env_factory(env, model, env_kwargs)] * count)
+    return TrainingEnvs(VecMonitor(real), discount)
 
 
 def make_learner(
-    algorithm: Algorithm, envs: Batch, budget: Budget, rate: float, seed: int, device: str
+    algorithm: Algorithm,
+    envs: TrainingEnvs,
+    budget: Budget,
+    rate: float,
+    seed: int,
+    device: str,
+    own: Arguments,
 ) -> OnPolicyAlgorithm:
+    """`own` has the user's arguments for Stable-Baselines3."""
     recipe, (kind, settings) = envs.recipe, SETTINGS[algorithm]
     policy_class, options = policy_for(recipe)
+    # One environment takes longer rollouts, so that an update sees as many steps.
+    length = settings["n_steps"] * (REAL_ENVIRONMENTS if envs.num_envs == 1 else 1)
+    usual = {"n_steps": length, "gae_lambda": 0.95, "ent_coef": 0.0 if recipe.continuous else 0.01}
+    if wrong := [x for x in own or () if x in OURS or x not in signature(kind).parameters]:
+        raise InputError(f"'{wrong[0]}' is no setting of {algorithm.upper()} that can be changed.")
     learner = kind(
         policy_class,
         envs,
         # Constant for the first half of the budget, then falling to zero.
         learning_rate=lambda _: rate * min(1.0, 2 * (1 - budget.fraction)),
         gamma=envs.discount,
-        gae_lambda=0.95,
-        ent_coef=0.0 if recipe.continuous else 0.01,
         policy_kwargs=options,
         seed=seed,
         device=pick_device(device),
-        **settings,
+        **settings | usual | (own or {}),
     )
     assert learner.env is not None
     policy: Any = learner.policy

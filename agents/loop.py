@@ -1,6 +1,6 @@
 """Learning from few real steps: collect, train the model, train the agent in it, and again."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from eendream.agents.train import NoRewards, train_agent
 from eendream.budget import Budget
 from eendream.een.presets import Preset, find_preset, preset_for
 from eendream.een.train import train_een
-from eendream.envs.sources import Source
+from eendream.envs.make import Arguments, EnvLike, find_source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
 
@@ -22,47 +22,47 @@ AGENT_RATE = 2e-3  # higher than usual, since each round is short
 FEWEST_STEPS = 500  # a round
 
 
-@dataclass(frozen=True)
-class Schedule:
-    real_steps: int
-    minutes: float  # of training, in all
-    rounds: int
-
-    def __post_init__(self) -> None:
-        require_range("rounds", self.rounds, 1, 100)
-        require_range("real-steps", self.real_steps, FEWEST_STEPS * self.rounds, MOST_STEPS)
-        require_range("minutes", self.minutes, 0.01 * self.rounds, 1_000_000)
-
-
 def train_loop(
-    source: Source,
-    out: Path,
-    schedule: Schedule,
-    preset: Preset | None = None,
+    env: EnvLike,
+    out: str | Path,
+    real_steps: int,
     *,
+    minutes: float | None = None,
+    rounds: int | None = None,
+    env_kwargs: Arguments = None,
+    preset: Preset | None = None,
+    discount: float | None = None,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
 ) -> None:
     """`out` becomes the newest agent's folder. Each stage has its own folder there, and resumes.
 
-    Only `collect` touches the real source, so `out/data` holds every real step.
+    Only `collect` touches the real source, so `out/data` holds every real step. `minutes` are
+    those of all training: by default 60 for 100,000 real steps, and in proportion.
     """
     require_seed(seed)
-    settings = {"env_id": source.env_id, **asdict(schedule), "seed": seed}
+    minutes = 60 * real_steps / 100_000 if minutes is None else minutes
+    rounds = min(max(real_steps // 2000, 1), 4) if rounds is None else rounds
+    require_range("rounds", rounds, 1, 100)
+    require_range("real-steps", real_steps, FEWEST_STEPS * rounds, MOST_STEPS)
+    require_range("minutes", minutes, 0.01 * rounds, 1_000_000)
+    source, out = find_source(env, env_kwargs), Path(out).expanduser()
+    settings: dict[str, Any] = {"env_id": source.env_id, "real_steps": real_steps}
+    settings |= {"minutes": minutes, "rounds": rounds, "seed": seed}
     settings["preset"] = asdict(preset or find_preset(None, source.recipe))
     config = {"recipe": asdict(source.recipe), "command": command}
-    minutes, data = schedule.minutes / schedule.rounds, out / "data"
+    minutes, data = minutes / rounds, out / "data"
     with storage.claim(out, "agent", settings):
         storage.write_config(out, "agent", config | {"settings": settings})
-        for number in range(1, schedule.rounds + 1):
+        for number in range(1, rounds + 1):
             folder = out / f"round-{number}"
             if (folder / "summary.json").exists():
                 continue
             before = (out / f"round-{number - 1}" / name for name in ("model", "agent"))
             model, agent = (x if x.exists() else None for x in before)
-            steps = schedule.real_steps * number // schedule.rounds
-            print(f"Round {number} of {schedule.rounds}: up to {steps:,} real steps")
+            steps = real_steps * number // rounds
+            print(f"Round {number} of {rounds}: up to {steps:,} real steps")
             player = load_agent(agent or "random", source.recipe)
             collect(source, player, data, steps, seed, {"agent": "loop"})
             episodes = Episodes(data)
@@ -77,6 +77,7 @@ def train_loop(
                     Budget((1 - MODEL_SHARE) * minutes),
                     model=folder / "model",
                     rate=AGENT_RATE,
+                    discount=discount,
                     start_from=agent,
                     compare=False,
                     **options,
@@ -84,10 +85,10 @@ def train_loop(
                 weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
                 storage.write_tensors(out / storage.WEIGHTS, *weights)
             except NoRewards:
-                if number == schedule.rounds:
+                if number == rounds:
                     raise
                 print("No reward has come yet, so the next round plays at random too.")
-            newest = episodes.rows[-(schedule.real_steps // schedule.rounds) :]
+            newest = episodes.rows[-(real_steps // rounds) :]
             collected = float(newest["reward"].sum() / max(np.count_nonzero(newest["first"]), 1))
             summary = {"real_steps": episodes.step_count, "collected_return": collected}
             storage.write_json(folder / "summary.json", summary)

@@ -10,9 +10,10 @@ from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticP
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from eendream.devices import seeded
-from eendream.models import limited_weights
+from eendream.models.stored import limited_weights
 from eendream.recipe import Recipe
+from eendream.storage import halved
+from eendream.training.devices import seeded
 
 ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 SHORTEST_SIDE = 20  # of what the convolutions need; smaller frames are padded
@@ -22,12 +23,12 @@ MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 class MotionCNN(BaseFeaturesExtractor):
     """Sees the newest frame and the differences between frames, at a third of NatureCNN's cost."""
 
-    usual: Tensor  # a mean observation. Taken off, it leaves what matters, which speeds learning
+    mean: Tensor  # a mean observation. Taken off, it leaves what matters, which speeds learning
 
     def __init__(self, observation_space: spaces.Box, frame_channels: int = 1) -> None:
         super().__init__(observation_space, features_dim=256)
         self.frame_channels = frame_channels
-        self.register_buffer("usual", torch.zeros(1, *observation_space.shape))
+        self.register_buffer("mean", torch.zeros(1, *observation_space.shape))
         padding = max(SHORTEST_SIDE + 1 - min(observation_space.shape[1:]), 0) // 2
         self.convolutions = nn.Sequential(
             nn.Conv2d(observation_space.shape[0], 16, 8, stride=4, padding=padding),
@@ -40,7 +41,7 @@ class MotionCNN(BaseFeaturesExtractor):
         self.linear = nn.Sequential(nn.Linear(width, self.features_dim), nn.ReLU())
 
     def fit(self, observations: Tensor) -> None:
-        self.usual[:] = observations.float().mean(0)
+        self.mean[:] = observations.float().mean(0)
 
     def forward(self, stack: Tensor) -> Tensor:
         """`stack` is (B, context * C, H, W), in grey levels."""
@@ -52,7 +53,7 @@ class MotionCNN(BaseFeaturesExtractor):
         weight = (later + torch.cat([-motion, newest], dim=1)) / 255
         pixels = stack.contiguous(memory_format=torch.channels_last).float()
         features = F.conv2d(pixels, weight, first.bias, first.stride, first.padding)
-        features = features - F.conv2d(self.usual, weight, None, first.stride, first.padding)
+        features = features - F.conv2d(self.mean, weight, None, first.stride, first.padding)
         for layer in (*rest, self.linear):
             features = layer(features)
         return features
@@ -72,22 +73,22 @@ class MotionPolicy(ActorCriticCnnPolicy):
 
 
 class Standardised(BaseFeaturesExtractor):
-    """Brings each value of a vector to about zero mean and unit spread."""
+    """Brings each value of a vector to about zero mean and unit std."""
 
-    usual: Tensor
-    spread: Tensor
+    mean: Tensor
+    std: Tensor
 
     def __init__(self, observation_space: spaces.Box) -> None:
         super().__init__(observation_space, features_dim=observation_space.shape[0])
-        self.register_buffer("usual", torch.zeros(self.features_dim))
-        self.register_buffer("spread", torch.ones(self.features_dim))
+        self.register_buffer("mean", torch.zeros(self.features_dim))
+        self.register_buffer("std", torch.ones(self.features_dim))
 
     def fit(self, observations: Tensor) -> None:
-        self.usual[:] = observations.mean(0)
-        self.spread[:] = torch.where(observations.std(0) > 1e-6, observations.std(0), 1)
+        self.mean[:] = observations.mean(0)
+        self.std[:] = torch.where(observations.std(0) > 1e-6, observations.std(0), 1)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return (vectors - self.usual) / self.spread
+        return (vectors - self.mean) / self.std
 
 
 def policy_for(recipe: Recipe) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
@@ -108,3 +109,7 @@ def loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
     shared = [key for key in weights if key.startswith("features_extractor.")]
     policy.load_state_dict({x + key: weights[key] for key in shared for x in ALIASES} | weights)
     return policy
+
+
+def stored_weights(policy: nn.Module) -> dict[str, Tensor]:
+    return halved({key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES})

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from eendream.envs.sources import Source
+from eendream.agents.defaults import Defaults
 from eendream.errors import require_range
-from eendream.protocol import State, WorldModel, take_rows
-from eendream.replay import observed_state, on_device
-from eendream.unroll import draw_latent
+from eendream.models.protocol import State, take_rows
+from eendream.models.rollouts import draw_latent, observed_state, on_device
+from eendream.models.stored import ModelLike, open_model
 
 REPLANS = 10  # in one horizon
 MEAN_HOLD = 3  # steps for which a random plan keeps an action
@@ -25,23 +25,24 @@ class Planner:
 
     def __init__(
         self,
-        model: WorldModel,
-        horizon: int = Source.foresight,
-        discount: float = Source.discount,
+        model: ModelLike,
+        horizon: int = Defaults.horizon,
+        discount: float = Defaults.discount,
         plans: int = 16,
         futures: int = 2,
     ) -> None:
         for name, value in {"horizon": horizon, "plans": plans, "futures": futures}.items():
             require_range(name, value, 1, 1000)
-        self.model, self.horizon, self.discount, self.plans = model, horizon, discount, plans
-        self.futures = futures if model.noise_size else 1
-        self._tracks: dict[int, Track] = {}
+        self.model, self.horizon, self.discount = open_model(model), horizon, discount
+        self.recipe, self.plans = self.model.recipe, plans
+        self.futures = futures if self.model.noise_size else 1
+        self._histories: dict[int, History] = {}
 
     def act(
         self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
     ) -> np.ndarray:
         for number in np.flatnonzero(np.broadcast_to(first, len(observations))):
-            self._tracks.pop(number, None)
+            self._histories.pop(int(number), None)
         return np.array([self._act(*pair, rng) for pair in enumerate(observations)])
 
     @torch.no_grad()
@@ -55,23 +56,23 @@ class Planner:
             latent = draw_latent(model, "sampled", len(alive), rng)
             prediction = model.step(state, on_device(model, actions[alive]), latent)
             totals[alive] += self.discount**step * prediction.rewards.cpu().numpy()
-            kept = np.flatnonzero(~prediction.terminated.cpu().numpy())
+            kept = np.flatnonzero(~prediction.terminated.bool().cpu().numpy())
             state, alive = prediction.state, alive[kept]
             if len(alive) == 0:
                 break
         return totals.reshape(len(plans), -1).mean(1)
 
     def _act(self, number: int, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        track = self._tracks.get(number)
-        if track is None or not self._follows(observation, track.observations[-1]):
-            track = self._tracks[number] = Track(self.model.history)
-        track.observations.append(observation.copy())
-        if len(track.plan) <= self.horizon - max(self.horizon // REPLANS, 1):
-            state = observed_state(self.model, list(track.observations), list(track.actions))
-            plans = self._candidates(track.plan, rng)
-            track.plan = plans[self.values(state, plans, rng).argmax()]
-        action, track.plan = track.plan[0], track.plan[1:]
-        track.actions.append(action)
+        history = self._histories.get(number)
+        if history is None or not self._follows(observation, history.observations[-1]):
+            history = self._histories[number] = History(self.model.history)
+        history.observations.append(observation.copy())
+        if len(history.plan) <= self.horizon - max(self.horizon // REPLANS, 1):
+            state = observed_state(self.model, list(history.observations), list(history.actions))
+            plans = self._candidates(history.plan, rng)
+            history.plan = plans[self.values(state, plans, rng).argmax()]
+        action, history.plan = history.plan[0], history.plan[1:]
+        history.actions.append(action)
         return action
 
     def _follows(self, observation: np.ndarray, previous: np.ndarray) -> bool:
@@ -93,7 +94,7 @@ class Planner:
         return plans[np.sort(np.unique(plans, axis=0, return_index=True)[1])]
 
 
-class Track:
+class History:
     """What the planner knows of one episode."""
 
     def __init__(self, history: int) -> None:

@@ -1,6 +1,7 @@
 """Training an agent in a dream or a real environment, within a budget and resumably."""
 
-from contextlib import suppress
+import json
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,23 +9,36 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import KVWriter, Logger
+from stable_baselines3.common.logger import KVWriter
+from stable_baselines3.common.logger import Logger as SB3Logger
 
-from eendream import EEN_HORIZON, checkpoint, storage
-from eendream.agents.agent import PolicyAgent, read_policy, write_policy
+from eendream import EEN_HORIZON, storage
+from eendream.agents.agent import AgentLike, PolicyAgent, agent_name, load_agent
 from eendream.agents.evaluate import mean_return
 from eendream.agents.learners import (
     LEARNING_RATE,
     Algorithm,
-    Batch,
-    make_batch,
+    TrainingEnvs,
+    make_envs,
     make_learner,
 )
+from eendream.agents.network import stored_weights
 from eendream.budget import Budget
-from eendream.curves import Curves
-from eendream.envs.make import find_spec, has_twin, is_dream, make_twin, recipe_of
+from eendream.envs.make import (
+    Arguments,
+    EnvLike,
+    find_spec,
+    has_twin,
+    is_dream,
+    make_twin,
+    recipe_of,
+)
 from eendream.errors import InputError, require_range, require_seed
-from eendream.plots import plot_curves
+from eendream.evaluation.plots import plot_curves
+from eendream.models.stored import ModelLike, model_digest, model_name
+from eendream.recipe import Recipe
+from eendream.training.logger import Logger
+from eendream.training.run_folder import RunFolder
 
 REPORTS = 10  # in one budget
 REAL_SHARE = 0.03  # real steps that a report takes for each step of training
@@ -38,31 +52,25 @@ class CurveFormat(KVWriter):
     """Passes what Stable-Baselines3 logs on to our curves."""
 
     def __init__(self, folder: Path) -> None:
-        self.curves = Curves(folder)
+        self.curves = Logger(folder)
 
     def write(self, key_values: dict[str, Any], key_excluded: Any, step: int = 0) -> None:
         self.curves.add(step, **key_values)
 
 
-class Supervisor(BaseCallback):
+class Callback(BaseCallback):
     """Keeps the budget, saves the run, and plots its returns beside those in the real `twin`.
 
     The twin only shows an agent that exploits its dream. It neither trains nor picks anything.
     """
 
     def __init__(
-        self,
-        out: Path,
-        budget: Budget,
-        envs: Batch,
-        name: str,
-        twin: gym.Env | None,
-        curves: dict[str, list[float]],
+        self, folder: RunFolder, envs: TrainingEnvs, name: str, twin: gym.Env | None
     ) -> None:
         super().__init__()
-        self.out, self.budget, self.envs = out, budget, envs
-        self.name, self.twin, self.curves = name, twin, curves
-        self.period = int(REPORTS * budget.fraction)
+        self.folder, self.out, self.budget = folder, folder.path, folder.budget
+        self.envs, self.name, self.twin, self.curves = envs, name, twin, folder.notes
+        self.period = int(REPORTS * self.budget.fraction)
 
     def _on_step(self) -> bool:
         self.budget.advance(self.envs.num_envs)
@@ -95,66 +103,80 @@ class Supervisor(BaseCallback):
         plot_curves(self.out / "returns.png", labels, returns)
 
     def save(self) -> None:
-        policy = self.model.policy
-        write_policy(self.out, policy, self.budget)
-        # Last, so that a run that it calls finished has its weights.
-        checkpoint.save(self.out, policy, policy.optimizer, self.budget, self.curves)
+        self.folder.save(stored_weights(self.model.policy))
 
 
 def train_agent(
-    env_id: str,
+    env_id: EnvLike,
     out: str | Path,
     budget: Budget,
     *,
-    model: str | Path | None = None,
+    model: ModelLike | None = None,
+    env_kwargs: Arguments = None,
     algorithm: Algorithm | None = None,
     rate: float = LEARNING_RATE,
     discount: float | None = None,
-    start_from: str | Path | None = None,
+    learner_kwargs: Arguments = None,
+    start_from: AgentLike = None,
     compare: bool = True,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
 ) -> None:
-    """With `compare`, an agent in a dream is also tried in that dream's real twin, for the plot."""
+    """`env_id` may also be an environment, or a factory, which gives 16 side by side.
+
+    `learner_kwargs` go to Stable-Baselines3. With `compare`, an agent in a dream is also tried in
+    that dream's real twin, for the plot.
+    """
     require_seed(seed)
     require_range("rate", rate, 0, 1)
     require_range("discount", discount or 0, 0, 1)
-    out = Path(out)
-    spec, envs = find_spec(env_id), make_batch(env_id, model, device, discount)
-    recipe = envs.recipe
-    algorithm = algorithm or ("ppo" if is_dream(spec) else "a2c")
-    learner = make_learner(algorithm, envs, budget, rate, seed, device)
-    if start_from is not None:
-        learner.policy.load_state_dict(read_policy(start_from, recipe).state_dict())
-    twin = None
-    if compare and is_dream(spec) and has_twin(recipe):
-        with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
-            twin = make_twin(recipe, spec.max_episode_steps or EEN_HORIZON)
-    settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": spec.id, "seed": seed}
-    settings |= {"model": storage.digest(model, "model")}
-    settings |= {"start_from": storage.digest(start_from, "agent")}
+    dream, envs = is_dream(env_id), make_envs(env_id, model, env_kwargs, device, discount)
+    out, recipe = Path(out).expanduser(), envs.recipe
+    algorithm = algorithm or ("ppo" if dream else "a2c")
+    learner = make_learner(algorithm, envs, budget, rate, seed, device, learner_kwargs)
+    name = find_spec(env_id).id if isinstance(env_id, str) and "-v" in env_id else recipe.source
+    settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": name, "seed": seed}
+    settings |= {
+        "model": model_digest(model),
+        "start_from": _inherit(learner.policy, start_from, recipe),
+    }
+    given = {"env_kwargs": env_kwargs, "learner_kwargs": learner_kwargs, "discount": discount}
+    settings |= json.loads(json.dumps({x: given[x] for x in given if given[x]}, default=agent_name))
     storage.require_resumable(out, "agent", settings)
-    if is_dream(spec) and not envs.get_attr("dreams", 0)[0].model.rewarding:
+    if dream and not envs.get_attr("dreams", 0)[0].model.rewarding:
         raise NoRewards(
-            f"{model or env_id} never gives a reward, so there is nothing to learn. "
-            "Train its model on data that has some."
+            f"{env_id if model is None else model_name(model)} never gives a reward, so there is "
+            "nothing to learn. Train its model on data that has some."
         )
-    with storage.claim(out, "agent", settings):
-        curves = checkpoint.restore(out, learner.policy, learner.policy.optimizer, budget) or {}
+    twin = None
+    if compare and dream and has_twin(recipe):
+        with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
+            twin = make_twin(recipe, find_spec(str(env_id)).max_episode_steps or EEN_HORIZON)
+    folder = RunFolder(out, learner.policy, learner.policy.optimizer, budget, {})
+    with folder.open("agent", {"recipe": asdict(recipe), "command": command, "settings": settings}):
         if budget.spent:
             return
-        config = {"recipe": asdict(recipe), "command": command}
-        storage.write_config(out, "agent", config | {"settings": settings})
-        checkpoint.save(out, learner.policy, learner.policy.optimizer, budget, curves)
         learner.num_timesteps = budget.steps_done
         learner.set_random_seed((seed + budget.steps_done) % 2**31)  # a resumed run plays anew
-        learner.set_logger(Logger(None, [CurveFormat(out)]))
-        name = "dream" if is_dream(spec) else "real"
-        supervisor = Supervisor(out, budget, envs, name, twin, curves)
-        with budget.spending(algorithm.upper()):
-            learner.learn(10**12, supervisor, reset_num_timesteps=False)
-            supervisor.report()
-            supervisor.save()
+        learner.set_logger(SB3Logger(None, [CurveFormat(out)]))
+        callback = Callback(folder, envs, "dream" if dream else "real", twin)
+        with budget.spending(algorithm.upper()), closing(envs):
+            learner.learn(10**12, callback, reset_num_timesteps=False)
+            callback.report()
+            callback.save()
     if len(envs.outcomes) < 2:
         print("Every step had the same reward, so the agent has had nothing to learn from.")
+
+
+def _inherit(policy: Any, start: AgentLike, recipe: Recipe) -> str | None:
+    """Take over a trained agent's weights, and return what tells them apart."""
+    if start is None:
+        return None
+    old = load_agent(start, recipe)
+    if not (isinstance(old, PolicyAgent) and type(old.policy) is type(policy)):
+        raise InputError(
+            f"Training can start only from an agent that it made, not {agent_name(start)}."
+        )
+    policy.load_state_dict(old.policy.state_dict())
+    return storage.digest(start, "agent") if isinstance(start, str | Path) else agent_name(start)

@@ -11,9 +11,9 @@ import gymnasium as gym
 import numpy as np
 from scipy import ndimage
 
-from eendream import pictures
 from eendream.agents.agent import load_agent
 from eendream.envs.sources import SOURCES
+from eendream.evaluation import pictures
 
 DREAM, REAL = "EENDream-Breakout-v0", "EENReal-Breakout-v0"
 NOOP, FIRE = 0, 1

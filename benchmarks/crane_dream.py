@@ -4,8 +4,8 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from eendream.envs.crane import CENTRE, moved, picture_at
-from eendream.metrics import pooled_psnr
+from eendream.envs.real.crane import CENTRE, moved, picture_at
+from eendream.evaluation.metrics import pooled_psnr
 from eendream.models import load_model
 
 WALKS, STEPS = 200, 1000

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from eendream.crane.train import train_crane
-from eendream.envs.crane import picture_at
+from eendream.envs.real.crane import picture_at
 from eendream.episodes import Episodes
-from eendream.metrics import pooled_psnr
+from eendream.evaluation.metrics import pooled_psnr
 from eendream.models import load_model
 from eendream.tools import convert
 

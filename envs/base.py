@@ -8,7 +8,7 @@ import numpy as np
 from eendream.envs.keys import key_map
 from eendream.envs.window import Window
 from eendream.errors import InputError, require_range
-from eendream.pictures import resized, to_rgb
+from eendream.evaluation.pictures import resized, to_rgb
 from eendream.recipe import Recipe
 
 RENDER_MODES = ["rgb_array", "human"]

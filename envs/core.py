@@ -2,24 +2,22 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from eendream import storage
-from eendream.crane.model import CraneModel
 from eendream.envs.base import Size
 from eendream.envs.snapshot import Snapshot
 from eendream.envs.sources import SOURCES, Source
-from eendream.episodes import Episodes
+from eendream.episodes import Data, open_data
 from eendream.errors import InputError, require_range
-from eendream.models import load_model, pictures_of
-from eendream.moves import Moves
-from eendream.protocol import Encoded, Latent, State, WorldModel, put_rows
-from eendream.replay import observed_state, on_device, real_state
-from eendream.unroll import draw_latent
+from eendream.latent_actions.moves import Moves
+from eendream.models import open_model
+from eendream.models.protocol import Encoded, Latent, State, WorldModel, put_rows
+from eendream.models.rollouts import draw_latent, observed_state, on_device, real_state
+from eendream.models.stored import ModelLike, model_name
 
 LATENT_MODES = ("sampled", "uniform", "encoded", "zero", "action")
 MOST_ENVIRONMENTS = 16_384
@@ -37,13 +35,14 @@ class Outcome:
     z: np.ndarray
 
 
-def open_world(name: str | Path, source: Source | None, device: str = "cpu") -> WorldModel:
+def open_world(given: ModelLike, source: Source | None, device: str | None = None) -> WorldModel:
     """A model that must fit a source, with that source's task."""
-    model: WorldModel = load_model(name, device)
+    model = open_model(given, device)
     if source is not None:
-        if source.task is not None and isinstance(model, CraneModel):
-            model = source.task(model)
-        model.recipe.require_same(source.recipe_like(model.recipe), f"Model {name}", source.env_id)
+        model = model if source.task is None else source.task(model)
+        model.recipe.require_same(
+            source.recipe_like(model.recipe), model_name(given), source.env_id
+        )
     return model
 
 
@@ -53,10 +52,10 @@ class Dreams:
     def __init__(
         self,
         count: int,
-        model: str | Path | None = None,
+        model: ModelLike | None = None,
         latent: str = "sampled",
-        data: str | Path | None = None,
-        device: str = "cpu",
+        data: Data | None = None,
+        device: str | None = None,
         moves: int | None = None,
         imitates: str | None = None,
     ) -> None:
@@ -75,9 +74,9 @@ class Dreams:
         self.model = open_world(model, SOURCES[imitates] if imitates else None, device)
         self.moves = Moves(self.model, moves) if latent == "action" else None
         self.recipe = (self.moves or self.model).recipe
-        self.data = None if data is None else Episodes(data)
+        self.data = None if data is None else open_data(data)
         if self.data is not None:
-            self.model.recipe.require_same(self.data.recipe, f"Model {model}", str(data))
+            self.model.recipe.require_same(self.data.recipe, model_name(model), self.data.name)
             usable = self.data.positions(None, self.model.predicted)
             self.data_starts = np.intersect1d(self.data.starts, usable)
         self._positions = np.zeros(count, np.int64)  # in the data
@@ -106,6 +105,7 @@ class Dreams:
             fresh = self._fitted(Snapshot(state, np.zeros(1, np.int64)), count)
         else:
             fresh = self._starts(rng, count, options.get("start"))
+        self._require_frames(fresh.state, count)
         if which is None:
             self.state, self._positions = fresh.state, fresh.positions
         else:
@@ -129,10 +129,16 @@ class Dreams:
         else:
             latent = draw_latent(self.model, self.latent, self.count, rng)
         prediction = self.model.step(self.state, taken, latent)
+        self._require_frames(prediction.state, self.count)
         self.state = prediction.state
         results = prediction.rewards, prediction.terminated, prediction.z
         rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)
-        return Outcome(rewards.astype(np.float64), terminated, truncated, z)
+        return Outcome(
+            rewards.astype(np.float64).reshape(-1),
+            terminated.astype(bool).reshape(-1),
+            truncated,
+            z,
+        )
 
     def snapshot(self) -> Snapshot:
         self._require_reset()
@@ -146,7 +152,7 @@ class Dreams:
         return self.recipe.observation(frames.cpu().numpy()).copy()
 
     def pictures(self, size: Size | None) -> list[np.ndarray]:
-        return pictures_of(self.model, self.state, size)
+        return self.model.pictures(self.state, size)
 
     def infos(self) -> dict[str, np.ndarray]:
         """The model's state, where it has learned one that is small enough to read."""
@@ -155,6 +161,14 @@ class Dreams:
     def _require_reset(self) -> None:
         if not self.state:
             raise InputError("Call reset() first.")
+
+    def _require_frames(self, state: State, count: int) -> None:
+        """A user's model could otherwise give wrong observations without a word."""
+        recipe, frames = self.recipe, state["frames"]
+        shape, dtype = (count, recipe.context, *recipe.frame_shape), f"torch.{recipe.dtype}"
+        if (frames.shape, str(frames.dtype)) != (shape, dtype):
+            got = f"{frames.dtype} {tuple(frames.shape)}"
+            raise InputError(f"The model's state['frames'] must be {dtype} {shape}, not {got}.")
 
     def _starts(self, rng: np.random.Generator, count: int, wanted: int | None) -> Snapshot:
         choices = self.model.start_count if self.data is None else len(self.data_starts)
@@ -181,5 +195,5 @@ class Dreams:
         if len(saved) not in (1, count):
             raise InputError(f"options['state'] holds {len(saved)} dreams. Give 1 or {count}.")
         copy = saved[np.arange(count) % len(saved)]
-        state = {name: value.to(self.model.latents.device) for name, value in copy.state.items()}
+        state = {name: value.to(self.model.device) for name, value in copy.state.items()}
         return Snapshot(state, copy.positions)

@@ -21,11 +21,11 @@ class DreamEnv(FrameEnv):
         observations: real ones to go on from, oldest first; with `actions`, those between them.
 
     Arguments:
-        model: a shipped name or a folder.
+        model: a shipped name, a folder, or a `WorldModel`.
         latent: where z comes from: "sampled", "uniform", "encoded", "zero", or "action", where
             the agent picks it. `info["z"]` has it.
         moves: with "action", pick from this many clusters of z and not from all of it.
-        data: a folder of episodes. "encoded" reads z from their next frames.
+        data: episodes, or their folder. "encoded" reads z from their next frames.
         device: "cpu", "cuda" or "auto".
         render_size: (height, width). The crane model draws at that resolution; an EEN is scaled.
     """

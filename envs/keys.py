@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from eendream.recipe import Recipe
+from eendream.envs.sources import source_of
+from eendream.recipe import ATARI, NO_ACTIONS, Recipe
 
 # In the order in which Atari joins them, as in UPLEFTFIRE.
 WORDS = {"UP": "up", "DOWN": "down", "RIGHT": "right", "LEFT": "left"}
 WORDS |= {"FIRE": "space", "FLAP": "space"}
 PAIRS = ("left", "right"), ("down", "up"), ("1", "2"), ("3", "4"), ("5", "6"), ("7", "8")
 REPEAT_DELAY = 0.2  # seconds, so that a tap is one move in a world that waits for keys
+PACES = {"flapping": (False, 8), "pusht": (True, 8), "poke": (True, 4), "carracing": (False, 12)}
+PACES |= {"driving": (False, 12), "crane": (True, 10), "crane-reach": (True, 10)}
+
+
+def pace_of(recipe: Recipe) -> tuple[bool, int]:
+    """Whether the world stands still while no key is held, and its steps a second."""
+    has_rest = recipe.continuous or recipe.actions[0] in ("NOOP", *NO_ACTIONS)
+    waits = not has_rest and recipe.preprocessing != ATARI
+    return PACES.get(source_of(recipe).name, (waits, 15))
 
 
 def key_labels(recipe: Recipe) -> dict[str, str]:
@@ -68,8 +78,9 @@ def key_map(recipe: Recipe) -> dict[tuple[int, ...], Any]:
 class Keyboard:
     """Turns pygame's key events into one action a step."""
 
-    def __init__(self, recipe: Recipe, waits: bool) -> None:
-        self.recipe, self.waits, self.labels = recipe, waits, key_labels(recipe)
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.labels = recipe, key_labels(recipe)
+        self.waits, self.steps_per_second = pace_of(recipe)
         self.held: dict[str, float] = {}  # keys, and when they went down
         self.taps: deque[str] = deque(maxlen=16)  # presses that came between two steps
 

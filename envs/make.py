@@ -1,26 +1,42 @@
-"""Making an environment from what a user typed, or from a recipe."""
+"""Making an environment from what a user gave, or from a recipe."""
 
 import importlib
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from eendream import storage
-from eendream.envs import foreign
-from eendream.envs.atari import AtariEnv
+from eendream import spaces
+from eendream.envs.base import FrameEnv
+from eendream.envs.real import atari, foreign
 from eendream.envs.sources import SOURCES, Source, known_source, source_of
 from eendream.errors import InputError
+from eendream.models.stored import ModelLike, model_recipe
 from eendream.recipe import ATARI, PICTURES, RENDERED, VECTORS, Recipe, atari_id
+
+EnvLike = str | gym.Env | Callable[..., gym.Env]  # a name or an id, an environment, or a factory
+Arguments = dict[str, Any] | None
+
+
+class Borrowed(gym.Wrapper):
+    """A user's own object, which is theirs to close."""
+
+    def close(self) -> None:
+        pass
 
 
 def is_ours(spec: EnvSpec) -> bool:
     return str(spec.entry_point).startswith("eendream.")
 
 
-def is_dream(spec: EnvSpec) -> bool:
-    return is_ours(spec) and spec.vector_entry_point is not None
+def is_dream(env: EnvLike) -> bool:
+    """Whether this is the id of a dream."""
+    if not isinstance(env, str) or known_source(env):
+        return False
+    return is_ours(spec := find_spec(env)) and spec.vector_entry_point is not None
 
 
 def find_spec(env_id: str) -> EnvSpec:
@@ -33,75 +49,112 @@ def find_spec(env_id: str) -> EnvSpec:
         newest = find_highest_version(namespace, base) if version is None else None
         return gym.spec(name if newest is None else f"{name}-v{newest}")
     except (gym.error.Error, ImportError) as error:
+        kind = "environment" if "-v" in env_id or module else "source"
         raise InputError(
-            f"There is no environment '{env_id}' ({error}). Give a Gymnasium id, or MODULE:ID."
+            f"There is no {kind} '{env_id}' ({error}). Choose from {', '.join(SOURCES)}, or give "
+            "a Gymnasium id such as ALE/Pong-v5, or MODULE:ID."
         ) from error
 
 
-def find_source(name: str, **framing: Any) -> Source:
-    """One of ours, or any Gymnasium id. `framing` is for `foreign.recipe_for`."""
-    source = known_source(name)
-    if source is not None:
-        if any(framing.values()):
-            raise InputError(f"The frames of {name} are fixed, as its shipped models need them.")
+def find_source(
+    env: EnvLike, env_kwargs: Arguments = None, like: Recipe | None = None, **framing: Any
+) -> Source:
+    """`framing` is for `foreign.recipe_for`. A recipe `like` is kept, if it was made for `env`."""
+    if not isinstance(env, str):
+        return _own_source(env, env_kwargs or {}, like, framing)
+    if source := known_source(env):
+        if env_kwargs or any(framing.values()):
+            raise InputError(f"The frames and rules of {env} are fixed, as its models need them.")
         return source
-    try:
-        spec = find_spec(name)
-    except InputError as error:
-        if "-v" in name or ":" in name:
-            raise
-        raise InputError(
-            f"There is no source '{name}'. Choose from {', '.join(SOURCES)}, "
-            "or give a Gymnasium id such as ALE/Pong-v5."
-        ) from error
+    spec = find_spec(env)
     if is_ours(spec):
-        raise InputError(f"{name} is no real source. Choose from {', '.join(SOURCES)}.")
-    return source_of(foreign.recipe_for(spec.id, **framing))
+        raise InputError(f"{env} is no real source. Choose from {', '.join(SOURCES)}.")
+    arguments = spaces.own_arguments(env_kwargs or {}, spec.kwargs)
+    if arguments is None:
+        raise InputError("JSON cannot hold these env_kwargs. Give a factory in place of the id.")
+    if like and like.source in (spec.id, atari_id(spec.id)):
+        return source_of(replace(like, env_kwargs=arguments) if env_kwargs else like)
+    if str(spec.entry_point).startswith("ale_py"):
+        return source_of(atari.recipe_for(spec.id, arguments, framing.get("size")))
+    recipe = foreign.recipe_for(spec.id, partial(foreign.make_game, spec.id, arguments), **framing)
+    return source_of(replace(recipe, env_kwargs=arguments))
+
+
+def _own_source(env: Any, env_kwargs: dict[str, Any], like: Recipe | None, framing: Any) -> Source:
+    single = isinstance(env, gym.Env)
+    if single and env_kwargs:
+        raise InputError("env_kwargs go with an id or a factory, and this environment is made.")
+    game = env if single or not callable(env) else env(**env_kwargs)
+    if not isinstance(game, gym.Env):
+        raise InputError(f"A {type(game).__name__} is no single Gymnasium environment.")
+    factory = partial(Borrowed, env) if single else partial(env, **env_kwargs)
+    inner, spec = game.unwrapped, game.spec
+    unchanged = (game.observation_space, game.action_space) == (
+        inner.observation_space,
+        inner.action_space,
+    )
+    if isinstance(inner, FrameEnv) and unchanged and not any(framing.values()):
+        recipe, twin = inner.recipe, factory
+    else:
+        # Only what an id and its arguments make again is stored as that, and so gets a twin.
+        usual = gym.registry.get(spec.id) if spec and not spec.additional_wrappers else None
+        arguments = usual and spec and spaces.own_arguments(spec.kwargs, usual.kwargs)
+        name = spec.id if spec else type(inner).__name__
+        name += ", as a user made it" * (arguments is None)
+        if like is None or like.source != name:
+            like = foreign.recipe_for(name, lambda **_: Borrowed(game), **framing)
+        recipe = replace(like, env_kwargs=arguments or {})
+        twin = partial(foreign.ForeignEnv, recipe, factory=factory)  # type: ignore[assignment]
+    if not single:
+        game.close()
+    return replace(source_of(recipe), factory=twin, single=single)
 
 
 def has_twin(recipe: Recipe) -> bool:
     """A stored recipe may name only an id that is registered already, so it imports nothing."""
     if any(source.recipe == recipe for source in SOURCES.values()):
         return True
-    live = ATARI, VECTORS, PICTURES, RENDERED
     spec = gym.registry.get(recipe.source)
-    return recipe.preprocessing in live and spec is not None and not is_ours(spec)
+    live = recipe.preprocessing in (ATARI, VECTORS, PICTURES, RENDERED)
+    return live and spec is not None and not is_ours(spec)
 
 
-def make_twin(recipe: Recipe, max_episode_steps: int | None = None, **rendering: Any) -> gym.Env:
-    if not has_twin(recipe):
+def make_twin(
+    of: Recipe | Source, max_episode_steps: int | None = None, **rendering: Any
+) -> gym.Env:
+    source, recipe = (of, of.recipe) if isinstance(of, Source) else (source_of(of), of)
+    if source.factory is not None:
+        env = source.factory()
+    elif not has_twin(recipe):
         raise InputError(f"'{recipe.source}' has no real twin here: it is no registered id.")
-    source = source_of(recipe)
-    if source in SOURCES.values():
+    elif source.name:
         return gym.make(source.env_id, max_episode_steps=max_episode_steps, **rendering)
-    env = (AtariEnv if recipe.preprocessing == ATARI else foreign.ForeignEnv)(recipe, **rendering)
+    else:
+        kind = atari.AtariEnv if recipe.preprocessing == ATARI else foreign.ForeignEnv
+        env = kind(recipe, **rendering)
     return env if max_episode_steps is None else gym.wrappers.TimeLimit(env, max_episode_steps)
 
 
-def twin_of_model(model: str | Path | None = None, **rendering: Any) -> gym.Env:
+def twin_of_model(model: ModelLike | None = None, **rendering: Any) -> gym.Env:
     if model is None:
         raise InputError("Say which model's source to make, as in model='runs/mine'.")
-    return make_twin(stored_recipe(model, "model"), **rendering).unwrapped
+    return make_twin(model_recipe(model), **rendering).unwrapped
 
 
-def stored_recipe(name: str | Path, kind: str) -> Recipe:
-    folder = storage.find(name, kind)
-    with storage.reading(folder / storage.CONFIG):
-        return Recipe.from_json(storage.read_config(folder, kind)["recipe"])
-
-
-def make_env(env_id: str, model: str | Path | None = None, like: Recipe | None = None) -> gym.Env:
-    """An id that is not ours is seen through the recipe `like`, if that was made for it."""
-    spec = find_spec(env_id)
-    if model is not None and not (is_dream(spec) or spec.id == "EENReal-v0"):
-        raise InputError(f"{env_id} is real, so it takes no model.")
-    if is_ours(spec):
-        return gym.make(spec) if model is None else gym.make(spec, model=model)
-    return make_twin(
-        like
-        if like and like.source in (spec.id, atari_id(spec.id))
-        else foreign.recipe_for(spec.id)
-    )
+def env_factory(
+    env: EnvLike,
+    model: ModelLike | None = None,
+    env_kwargs: Arguments = None,
+    like: Recipe | None = None,
+) -> Callable[[], gym.Env]:
+    """What makes a dream, or anything real as its twin."""
+    spec = find_spec(env) if isinstance(env, str) and not known_source(env) else None
+    if spec and is_ours(spec):
+        options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+        return partial(foreign.make_game, spec.id, options)
+    if model is not None:
+        raise InputError(f"{env} is no id of a dream, so it takes no model.")
+    return partial(make_twin, find_source(env, env_kwargs, like))
 
 
 def recipe_of(env: gym.Env) -> Recipe:

@@ -21,13 +21,12 @@ class DreamVecEnv(VecEnv):
     """
 
     def __init__(self, env_id: str, num_envs: int = 32, **options: Any) -> None:
-        spec = find_spec(env_id)
-        if not is_dream(spec):
+        if not is_dream(env_id):
             raise InputError(f"{env_id} is no dream. Use Stable-Baselines3's make_vec_env for it.")
         mode = AutoresetMode(options.pop("autoreset_mode", "SameStep"))
         if options.get("tensors") or mode is not AutoresetMode.SAME_STEP:
             raise InputError("Stable-Baselines3 needs arrays, and resets in the same step.")
-        self.batch = gym.make_vec(spec.id, num_envs, autoreset_mode=mode, **options)
+        self.batch = gym.make_vec(find_spec(env_id).id, num_envs, autoreset_mode=mode, **options)
         self.returns, self.lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
         spaces = self.batch.single_observation_space, self.batch.single_action_space
         super().__init__(num_envs, *spaces)
@@ -51,7 +50,7 @@ class DreamVecEnv(VecEnv):
         for number, own in enumerate(infos):
             given = info["final_info"] if dones[number] else info
             own |= {x: given[x][number] for x in given if not x.startswith(("_", "final_"))}
-        for number in np.flatnonzero(dones):
+        for number in np.flatnonzero(dones).tolist():
             episode = {"r": float(self.returns[number]), "l": int(self.lengths[number])}
             infos[number] |= {"terminal_observation": info["final_obs"][number], "episode": episode}
         self.returns[dones], self.lengths[dones] = 0, 0

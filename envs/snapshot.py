@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eendream.protocol import State, take_rows
+from eendream.models.protocol import State, take_rows
 
 
 @dataclass(frozen=True)

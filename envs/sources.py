@@ -1,29 +1,26 @@
 """The real sources that come with eendream, each with its one recipe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import gymnasium as gym
+
 from eendream.crane.model import CRANE
-from eendream.crane.reach import Reaching, reaching_recipe
-from eendream.recipe import ATARI, NO_ACTIONS, Recipe
+from eendream.crane.reach import reaching, reaching_recipe
+from eendream.models import WorldModel
+from eendream.recipe import ATARI, Recipe
 
 
 @dataclass(frozen=True)
 class Source:
-    """The defaults are for an environment that we know nothing about."""
-
+    name: str  # empty for any that is not ours
     env_id: str
     recipe: Recipe
-    agent: str = "random"  # who plays when `collect` is not told
-    steps: int = 20_000  # how much `collect` records when not told
     model: str | None = None  # the shipped one
-    waits: bool = False  # whether the world stands still while no key is held
-    steps_per_second: int = 15
-    foresight: int = 40  # steps that the planner looks ahead
-    discount: float = 0.97  # a near horizon learns sooner, and budgets here are small
-    episode_steps: int | None = None  # where `collect` cuts an episode that goes on and on
-    detours: bool = True  # whether `collect` now and then holds a random action
     any_frame_size: bool = False
-    task: type[Reaching] | None = None  # gives its model rewards and ends
+    task: Callable[[WorldModel], WorldModel] | None = None  # gives its model rewards and ends
+    factory: Callable[[], gym.Env] | None = None  # makes the twin of a user's object
+    single: bool = False  # whether that is the same environment each time
 
     def recipe_like(self, other: Recipe) -> Recipe:
         """Our recipe, with what is free in it taken from `other`."""
@@ -32,10 +29,12 @@ class Source:
         return self.recipe
 
 
-def _atari(game: str, actions: tuple[str, ...], discount: float = Source.discount) -> Source:
-    recipe = Recipe(f"ALE/{game}-v5", ATARI, (1, 84, 84), context=4, actions=actions)
-    name = game.lower()
-    return Source(f"EENReal-{game}-v0", recipe, f"{name}-a2c", 100_000, name, discount=discount)
+def _atari(game: str, actions: tuple[str, ...]) -> Recipe:
+    return Recipe(f"ALE/{game}-v5", ATARI, (1, 84, 84), context=4, actions=actions)
+
+
+def _source(title: str, recipe: Recipe, shipped: bool = True) -> Source:
+    return Source(title.lower(), f"EENReal-{title}-v0", recipe, title.lower() if shipped else None)
 
 
 def _continuous(
@@ -47,80 +46,27 @@ def _continuous(
 _STICK = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
 _DRIVING = "frame skip 4, cruise control, no dashboard"
 
-SOURCES = {
-    "breakout": _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT")),
-    "seaquest": _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK)), 0.99),
-    "flappybird": Source(
-        "EENReal-FlappyBird-v0",
-        Recipe("FlappyBird", "frame skip 2", (3, 128, 72), 4, ("NOOP", "FLAP")),
-        agent="scripted",
-        steps=50_000,
-        model="flappybird",
-        episode_steps=500,
+_FLAPPY = Recipe("FlappyBird", "frame skip 2", (3, 128, 72), 4, ("NOOP", "FLAP"))
+_RACING = _continuous("CarRacing", _DRIVING, (3, 72, 72), 4, "STEER", "SPEED")
+_POKE = _continuous("PushT", "a whole poke a step", (3, 240, 240), 1, "RIGHT", "UP", "BESIDE")
+
+_ALL = [
+    _source("Breakout", _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT"))),
+    _source(
+        "Seaquest", _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK)))
     ),
-    "flapping": Source(
-        "EENReal-Flapping-v0",
-        Recipe("FlappyBird", "frame skip 4", (3, 128, 72), 4, ("NOOP", "FLAP")),
-        agent="scripted",
-        steps_per_second=8,
-        episode_steps=250,
+    _source("FlappyBird", _FLAPPY),
+    _source("Flapping", replace(_FLAPPY, preprocessing="frame skip 4"), shipped=False),
+    _source(
+        "PushT", _continuous("PushT", "the pusher moves and rests", (3, 72, 72), 1, "RIGHT", "UP")
     ),
-    "pusht": Source(
-        "EENReal-PushT-v0",
-        _continuous("PushT", "the pusher moves and rests", (3, 72, 72), 1, "RIGHT", "UP"),
-        agent="scripted",
-        steps=50_000,
-        model="pusht",
-        waits=True,
-        steps_per_second=8,
-        foresight=10,
-        episode_steps=60,
-    ),
-    "poke": Source(
-        "EENReal-Poke-v0",
-        _continuous("PushT", "a whole poke a step", (3, 240, 240), 1, "RIGHT", "UP", "BESIDE"),
-        steps=10_000,
-        waits=True,
-        steps_per_second=4,
-        detours=False,
-    ),
-    "carracing": Source(
-        "EENReal-CarRacing-v0",
-        _continuous("CarRacing", _DRIVING, (3, 72, 72), 4, "STEER", "SPEED"),
-        agent="scripted",
-        steps=50_000,
-        model="carracing",
-        steps_per_second=12,
-        foresight=20,
-    ),
-    "driving": Source(
-        "EENReal-Driving-v0",
-        _continuous("CarRacing", _DRIVING, (3, 72, 160), 4, "STEER", "SPEED"),
-        agent="scripted",
-        steps=50_000,
-        steps_per_second=12,
-    ),
-    "crane": Source(
-        "Crane-v0",
-        CRANE,
-        steps=5_000,
-        model="crane",
-        waits=True,
-        steps_per_second=10,
-        episode_steps=1_000,
-        detours=False,
-        any_frame_size=True,
-    ),
-}
-SOURCES["crane-reach"] = replace(
-    SOURCES["crane"],
-    env_id="Crane-Reach-v0",
-    recipe=reaching_recipe(CRANE),
-    task=Reaching,
-    foresight=2,
-    discount=0.5,
-    episode_steps=None,
-)
+    _source("Poke", _POKE, shipped=False),
+    _source("CarRacing", _RACING),
+    _source("Driving", replace(_RACING, frame_shape=(3, 72, 160)), shipped=False),
+    Source("crane", "Crane-v0", CRANE, "crane", any_frame_size=True),
+    Source("crane-reach", "Crane-Reach-v0", reaching_recipe(CRANE), "crane", True, task=reaching),
+]
+SOURCES = {source.name: source for source in _ALL}
 
 
 def known_source(name: str) -> Source | None:
@@ -133,11 +79,6 @@ def known_source(name: str) -> Source | None:
 
 
 def source_of(recipe: Recipe) -> Source:
-    """The one of ours that fits the recipe, or else what we assume of any other."""
-    for source in SOURCES.values():
-        if source.recipe_like(recipe) == recipe:
-            return source
-    if recipe.preprocessing == ATARI:
-        return Source(recipe.source, recipe, steps=100_000)
-    has_rest = recipe.continuous or recipe.actions[0] in ("NOOP", *NO_ACTIONS)
-    return Source(recipe.source, recipe, waits=not has_rest, discount=0.99, episode_steps=1_000)
+    """The one of ours that fits the recipe, or else a nameless one."""
+    fitting = (x for x in SOURCES.values() if x.recipe_like(recipe) == recipe)
+    return next(fitting, Source("", recipe.source, recipe))

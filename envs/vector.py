@@ -14,8 +14,8 @@ from eendream.envs.core import Dreams
 from eendream.envs.snapshot import Snapshot
 from eendream.envs.window import Window
 from eendream.errors import InputError, require_range
+from eendream.models.rollouts import on_device
 from eendream.recipe import as_array
-from eendream.replay import on_device
 
 Info = dict[str, Any]
 COPIES = 5  # of a batch's observations that a step may hold at once, with the caller's

@@ -12,13 +12,13 @@ import torch
 from stable_baselines3 import A2C
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-from toys import CUE, SEED, cue_picture
+from toys import CUE, SEED, CueEnv, cue_picture
 
 from eendream import InputError, storage
 from eendream.agents.agent import load_agent
 from eendream.agents.train import train_agent
 from eendream.budget import Budget
-from eendream.envs.make import find_source
+from eendream.envs.make import find_source, make_twin
 from eendream.envs.sources import SOURCES
 
 REAL, BREAKOUT = "EENReal-Breakout-v0", SOURCES["breakout"].recipe
@@ -53,10 +53,9 @@ def saved(content):
 
 
 @pytest.mark.parametrize("algorithm, steps", [("a2c", 8000), ("ppo", 14_400)])
-def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path, monkeypatch):
-    monkeypatch.setattr("eendream.envs.make.is_ours", lambda _: True)
-    train_agent("Cue-v0", tmp_path, Budget(60, 3200), algorithm=algorithm, rate=3e-3, seed=SEED)
-    train_agent("Cue-v0", tmp_path, Budget(60, steps), algorithm=algorithm, rate=3e-3, seed=SEED)
+def test_a_cue_is_learned_across_a_resume(algorithm, steps, tmp_path):
+    train_agent(CueEnv, tmp_path, Budget(60, 3200), algorithm=algorithm, rate=3e-3, seed=SEED)
+    train_agent(CueEnv, tmp_path, Budget(60, steps), algorithm=algorithm, rate=3e-3, seed=SEED)
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == steps
     cues = np.arange(100) % 2
     pictures = np.stack([cue_picture(cue) for cue in cues])
@@ -141,9 +140,7 @@ def test_a_zip_that_needs_its_normaliser_is_refused(tmp_path):
 
 def test_an_agent_of_tiny_colour_frames_loads(tmp_path):
     recipe = find_source("Pendulum-v1", size=(10, 30)).recipe
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eendream.envs.foreign.recipe_for", lambda _: recipe)
-        train_agent("Pendulum-v1", tmp_path, Budget(steps=16))
+    train_agent(make_twin(recipe), tmp_path, Budget(steps=16))
     assert load_agent(tmp_path, recipe).logits(np.zeros((1, 12, 10, 30), np.uint8)).shape == (1, 1)
 
 

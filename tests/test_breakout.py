@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import ndimage
 
-from eendream import metrics
+from eendream.evaluation import metrics
 from eendream.models import load_model
-from eendream.unroll import draw_latent
+from eendream.models.rollouts import draw_latent
 
 NOOP, FIRE, RIGHT, LEFT = range(4)
 DREAM, REAL = "EENDream-Breakout-v0", "EENReal-Breakout-v0"

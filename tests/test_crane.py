@@ -7,13 +7,14 @@ import torch
 from PIL import Image
 from toys import SEED
 
-from eendream import metrics, storage
+from eendream import storage
 from eendream.crane.descent import Descent
 from eendream.crane.kernel import build_kernel
 from eendream.crane.results import drive
 from eendream.crane.train import train_crane
-from eendream.envs.crane import CENTRE, MOVES, picture_at
+from eendream.envs.real.crane import CENTRE, MOVES, picture_at
 from eendream.episodes import Episodes
+from eendream.evaluation import metrics
 from eendream.models import load_model
 from eendream.recipe import Recipe
 from eendream.recordings.arff import read_frames

@@ -10,21 +10,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toys import FORK, LEFT, MIDDLE, RIGHT, SEED, TINY_CONV, TINY_TILED, write_door
 
-from eendream import metrics
 from eendream.budget import Budget
 from eendream.een.base import pixel_loss
-from eendream.een.conv import ConvConfig, ConvEEN
-from eendream.een.fast.model import FastTiledEEN
-from eendream.een.grid import Grid
-from eendream.een.predictor import HAUNT_GAIN
-from eendream.een.sketch import DARKER, MAPS
-from eendream.een.tiled import TiledEEN
+from eendream.een.conv.model import ConvConfig, ConvEEN
+from eendream.een.tiled.fast.model import FastTiledEEN
+from eendream.een.tiled.grid import Grid
+from eendream.een.tiled.model import TiledEEN
+from eendream.een.tiled.prediction import DARKER, MAPS
+from eendream.een.tiled.predictor import PRIOR_BIAS_GAIN
 from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
+from eendream.evaluation import metrics
 from eendream.models import load_model
-from eendream.muon import Muon
-from eendream.protocol import Encoded, Given, Sampled
-from eendream.replay import real_state, real_truth
+from eendream.models.protocol import Encoded, Given, Sampled
+from eendream.models.rollouts import real_batch, real_state
+from eendream.training.muon import Muon
 
 
 def futures(model, action, latent="sampled", count=200):
@@ -71,26 +71,31 @@ def test_the_learned_prior_leaves_a_certain_step_alone(tiled):
     assert not (z.any() or rewards.any() or ends.any())
 
 
-def test_drilling_a_chance_event_does_not_make_it_common(tmp_path):
+def test_replaying_a_chance_event_does_not_make_it_common(tmp_path):
     data = write_door(tmp_path / "data", np.random.default_rng(0), chance=0.15)
-    preset = replace(TINY_TILED, model=replace(TINY_TILED.model, arrival=3e-4))
-    train_een(data, tmp_path / "model", preset, Budget(steps=300), seed=SEED)
+    train_een(data, tmp_path / "model", TINY_TILED, Budget(steps=300), seed=SEED)
     frames = futures(tmp_path / "model", 0, count=1000)[0]
     assert frames.any((1, 2, 3)).mean() == pytest.approx(0.15, abs=0.08)
 
 
 @pytest.mark.parametrize("step", [TiledEEN.step, FastTiledEEN.step], ids=["plain", "fast"])
-@pytest.mark.parametrize("arrival, trail, share", [(0.09, 0, 0.1), (0.09, 255, 0), (0.11, 0, 0)])
-def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(step, arrival, trail, share):
-    model = FastTiledEEN(FORK, replace(TINY_TILED.model, arrival=arrival), (0.0,))
+@pytest.mark.parametrize(
+    "rare_cutoff, motion_history, share", [(0.09, 0, 0.1), (0.09, 255, 0), (0.11, 0, 0)]
+)
+def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(
+    step, rare_cutoff, motion_history, share
+):
+    model = FastTiledEEN(FORK, replace(TINY_TILED.model, rare_cutoff=rare_cutoff), (0.0,))
     predictor, count = model.requires_grad_(False).predictor, 200
     predictor.gate.near.bias += 5
     predictor.maps.bias.view(MAPS, -1)[DARKER:] = -20
-    predictor.haunts[1, 1, 6] = (20 + np.log(1 / 9)) / HAUNT_GAIN  # 1 to 9 at row 1, column 6
+    predictor.prior_bias[1, 1, 6] = (
+        20 + np.log(1 / 9)
+    ) / PRIOR_BIAS_GAIN  # 1 to 9 at row 1, column 6
     model.freeze()
     actions = torch.zeros(count, 2, dtype=torch.int64)
     state = model.start(torch.zeros(count, 2, 1, 16, 16, dtype=torch.uint8), actions)
-    state["trail"][..., 0, 4] = trail
+    state["motion_history"][..., 0, 4] = motion_history
     noise = ((torch.arange(count) + 0.5) / count)[:, None].repeat(1, model.noise_size)
     marks = step(model, state, actions[:, 0], Sampled(noise)).z[:, :4].tolist()
     assert marks.count([1, 0, 1, 6]) == share * count
@@ -99,7 +104,7 @@ def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(step, arrival, trail,
 
 def check_that_z_alone_carries_the_outcome(folder, data):
     model, positions = load_model(folder), data.positions("test")
-    state, truth = real_state(model, data, positions), real_truth(model, data, positions)
+    state, truth = real_state(model, data, positions), real_batch(model, data, positions)
     encoded = model.step(state, truth.actions, Encoded(truth.frames))
     assert (encoded.frames.int() - truth.frames).abs().max() < 50
     assert torch.equal(model.step(state, truth.actions, Given(encoded.z)).frames, encoded.frames)
@@ -117,7 +122,7 @@ def test_stage_two_trains_f_and_phi_and_leaves_the_frozen_copy(fork):
     model = ConvEEN(FORK, TINY_CONV.model, (0.0, 3.0))
     model.latents = torch.zeros(1, 2)
     positions = fork.positions("train")[:16]
-    state, truth = real_state(model, fork, positions), real_truth(model, fork, positions)
+    state, truth = real_state(model, fork, positions), real_batch(model, fork, positions)
     model.begin_stage_two()
     before = {name: value.clone() for name, value in model.state_dict().items()}
     optimizer = torch.optim.Adam(model.train().parameters())

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 from toys import LEFT, MIDDLE, contents
 
-from eendream import InputError, metrics, pictures
+from eendream import InputError
+from eendream.evaluation import metrics, pictures
 
 
 def test_psnr_of_known_frames():

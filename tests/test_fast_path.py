@@ -10,15 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toys import FORK, TINY_TILED
 
-from eendream.devices import seeded
-from eendream.een.base import Truth
-from eendream.een.fast.layers import Linear
-from eendream.een.fast.model import FastTiledEEN
-from eendream.een.tiled import TiledEEN
-from eendream.episodes import spread
+from eendream.een.tiled.fast.layers import Linear
+from eendream.een.tiled.fast.model import FastTiledEEN
+from eendream.een.tiled.model import TiledEEN
+from eendream.episodes import evenly_spaced
 from eendream.models import load_model
-from eendream.replay import real_state
-from eendream.unroll import draw_latent
+from eendream.models.rollouts import Batch, draw_latent, real_state
+from eendream.training.devices import seeded
 
 
 def agreement(fast, state, actions, mode):
@@ -34,7 +32,7 @@ def agreement(fast, state, actions, mode):
 
 @pytest.mark.parametrize("mode", ["sampled", "uniform", "zero"])
 def test_on_breakout(mode, breakout_data):
-    model, positions = load_model("breakout"), spread(breakout_data.positions(None), 300)
+    model, positions = load_model("breakout"), evenly_spaced(breakout_data.positions(None), 300)
     actions = torch.tensor(breakout_data.rows["action"][positions + 1].astype(int))
     same, marked = agreement(model, real_state(model, breakout_data, positions), actions, mode)
     assert same > 0.98  # rounding can tip a pixel that is on the edge
@@ -54,7 +52,7 @@ def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
     model.predictor.gate.near.bias += 1
-    model.prepare(Truth(frames[:, 0], *[None] * 5))
+    model.prepare(Batch(frames[:, 0], *[None] * 5))
     model.freeze()
     same, marked = agreement(model, model.start(frames, actions), actions[:, 0], mode)
     assert same > 0.95 and marked > 0.1

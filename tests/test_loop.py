@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import gymnasium as gym
 import numpy as np
 import pytest
-from toys import CUE, SEED, TINY_TILED, CueEnv
+from toys import SEED, TINY_TILED, CueEnv
 
 from eendream import storage
 from eendream.agents import loop
@@ -33,19 +33,15 @@ def test_the_loop_learns_from_counted_real_steps_across_a_stop(tmp_path, monkeyp
         train_agent(*arguments, start_from=start_from, **options)
 
     def go():
-        source = replace(SOURCES["breakout"], env_id="Cue-v0", recipe=CUE)
-        monkeypatch.setitem(SOURCES, "cue", source)
         preset = replace(TINY_TILED, model=replace(TINY_TILED.model, tile=12))
-        loop.train_loop(
-            source, tmp_path, loop.Schedule(1000, 1, 2), preset, seed=SEED, device="cpu"
-        )
+        loop.train_loop(CueEnv, tmp_path, 1000, rounds=2, preset=preset, seed=SEED, device="cpu")
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "train_agent", stop_in_round_two)
         go()
     go()
     assert len(taken) == Episodes(tmp_path / "data").step_count == 1000
-    assert score_agent(load_agent(tmp_path, CUE), gym.make("Cue-v0"), 100, 0)["mean"] > 0.9
+    assert score_agent(tmp_path, CueEnv, 100, 0)["mean"] > 0.9
 
 
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
@@ -82,8 +78,6 @@ def test_the_loop_sizes_its_batch_to_the_data_and_waits_for_a_reward(tmp_path, m
     batches = []
     monkeypatch.setattr(loop, "train_een", lambda _, __, x, *a, **k: batches.append(x.batch))
     monkeypatch.setattr(loop, "train_agent", Mock(side_effect=loop.NoRewards("none")))
-    source = replace(SOURCES["flappybird"], episode_steps=20)
-    monkeypatch.setitem(SOURCES, "flappybird", source)
     with pytest.raises(loop.NoRewards):
-        loop.train_loop(source, tmp_path, loop.Schedule(1000, 1, 2))
+        loop.train_loop("flappybird", tmp_path, 1000, rounds=2)
     assert batches == [32, 32]

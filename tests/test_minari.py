@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from minari.data_collector import EpisodeBuffer
 
 from eendream import InputError
-from eendream.envs.foreign import recipe_for
 from eendream.envs.make import make_twin
+from eendream.envs.real.foreign import recipe_for
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.recordings.convert import convert

@@ -4,9 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from eendream import metrics
 from eendream.agents import scripted
 from eendream.agents.collect import record
+from eendream.evaluation import metrics
 from eendream.models import load_model
 
 

@@ -221,5 +221,5 @@ def test_a_model_that_starts_from_another_knows_the_new_range(walk, tmp_path):
     train_een(walk, tmp_path / "old", TINY_VECTOR, Budget(steps=1))
     options = {"budget": Budget(steps=1), "start_from": tmp_path / "old"}
     train_een(Episodes(tmp_path / "far"), tmp_path / "new", TINY_VECTOR, **options)
-    old, new = (load_model(tmp_path / name).known.ravel().tolist() for name in ("old", "new"))
+    old, new = (load_model(tmp_path / name).data_range.ravel().tolist() for name in ("old", "new"))
     assert new == [old[0], 50]

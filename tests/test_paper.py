@@ -8,16 +8,16 @@ import torch
 from PIL import Image
 from toys import FORK, SEED, TINY_CONV
 
-from eendream import metrics
 from eendream.budget import Budget
-from eendream.een.baselines import GAN
-from eendream.een.conv import ConvEEN
+from eendream.een.conv.baselines import GAN
+from eendream.een.conv.model import ConvEEN
 from eendream.een.presets import find_preset
 from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
+from eendream.evaluation import metrics
+from eendream.evaluation.paper import time_to_loss
 from eendream.models import load_model
-from eendream.paper import time_to_loss
-from eendream.replay import real_state, real_truth
+from eendream.models.rollouts import real_batch, real_state
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_only_a_baseline_with_z_gains_from_more_draws(method, low, high, fork, t
 
 
 def test_a_painter_learns_both_places_that_a_block_can_go(fork, tmp_path):
-    preset = replace(TINY_CONV, model=replace(TINY_CONV.model, scenery=True))
+    preset = replace(TINY_CONV, model=replace(TINY_CONV.model, background=True))
     train_een(fork, tmp_path, preset, Budget(steps=200), seed=SEED)
     curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
     assert curves["een"][-1] > max(curves["een"][0], curves["deterministic"][0]) + 3
@@ -65,10 +65,10 @@ def test_each_player_of_the_gan_learns_from_its_own_loss(fork):
     model.latents = torch.zeros(1, 2)
     for loss, player in ("generator", "f"), ("discriminator", "discriminator"):
         model.zero_grad()
-        lesson = model.loss(
-            real_state(model, fork, positions), real_truth(model, fork, positions), True
+        output = model.loss(
+            real_state(model, fork, positions), real_batch(model, fork, positions), True
         )
-        lesson.losses[loss].backward()
+        output.losses[loss].backward()
         assert {x.split(".")[0] for x, y in model.named_parameters() if y.grad is not None} == {
             player
         }
@@ -79,7 +79,7 @@ def test_each_player_of_the_gan_learns_from_its_own_loss(fork):
 )
 def test_l1_hardens_from_l2_in_training_alone(fraction, training, loss):
     model = ConvEEN(FORK, replace(TINY_CONV.model, loss="l1"), (0.0,)).train(training)
-    model.pace(fraction)
+    model.set_progress(fraction)
     pixels = torch.zeros(1, 1, *FORK.frame_shape)
     assert model.error(pixels, pixels.byte() + 51).item() == pytest.approx(loss)
 

@@ -30,10 +30,10 @@ def frames_of(data, split):
 def test_an_added_recording_moves_no_other(count, length, tmp_path):
     before = convert(write_clips(tmp_path / "in", range(1, count + 1), length), tmp_path / "a")
     after = convert(write_clips(tmp_path / "in", [0], length), tmp_path / "b")
-    grown = convert(write_clips(tmp_path / "in", [99], length), tmp_path / "b")
+    warm_start = convert(write_clips(tmp_path / "in", [99], length), tmp_path / "b")
     for split in "train", "validation", "test":
         assert frames_of(before, split) == {x for x in frames_of(after, split) if x[0]}
-        assert frames_of(after, split) == {x for x in frames_of(grown, split) if x[0] < 99}
+        assert frames_of(after, split) == {x for x in frames_of(warm_start, split) if x[0] < 99}
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

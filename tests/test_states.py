@@ -8,7 +8,7 @@ from toys import LEFT, RIGHT
 
 from eendream import InputError
 from eendream.models import load_model
-from eendream.replay import observed_state, real_state
+from eendream.models.rollouts import observed_state, real_state
 
 DREAM = "EENDream-Breakout-v0"
 

@@ -7,22 +7,27 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from toys import CUE, FORK, LEFT, MIDDLE, RIGHT, cue_picture
 
+from eendream import Budget, preset_for, storage, train_een
 from eendream.agents.agent import load_agent
 from eendream.episodes import Episodes
 from eendream.models import load_model
+from eendream.models.rollouts import follow
 from eendream.shards import write_episodes
-from eendream.unroll import follow
+from eendream.storage.migrations import FORMAT
 
 STORED = Path(__file__).parent / "stored"
-pytestmark = pytest.mark.parametrize("folder", [STORED / f"format-{x + 1}" for x in range(2)])
+FOLDERS = [STORED / f"format-{x + 1}" for x in range(FORMAT)]
+each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
 
 
 def expected(folder, name):
     return np.array(json.loads((folder / "expected.json").read_text())[name])
 
 
+@each_format
 def test_episodes_open_whole_and_take_more(folder, tmp_path):
     with write_episodes(
         shutil.copytree(folder / "episodes", tmp_path / "data"), FORK, {}
@@ -36,15 +41,40 @@ def test_episodes_open_whole_and_take_more(folder, tmp_path):
     assert np.array_equal(data.frames(data.stops - 1), ends)
 
 
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*/frames.npy")), ids=lambda x: x.parent.name + x.parts[-3][-2:]
+)
+def test_models_dream_the_frames_that_they_did(path):
+    env, wanted = gym.make("EENDream-v0", model=path.parent), np.load(path)
+    frames = []
+    for seed in range(4):
+        frames += [env.reset(seed=seed)[0], env.step(0)[0], env.step(1)[0]]
+    assert np.abs(np.array(frames, float) - wanted).max() <= (
+        1 if wanted.dtype == np.uint8 else 1e-4
+    )
+    assert np.ptp(wanted, axis=0).max() > 0.1
+
+
 @pytest.mark.parametrize("name", ["conv", "tiled"])
-def test_models_predict_as_they_did(folder, name):
+@each_format
+def test_models_encode_as_they_did(folder, name):
     data = Episodes(folder / "episodes")
     step = next(follow(load_model(folder / name), data, data.positions(None), 1, "encoded", None))
-    assert step.frames.float().mean((1, 2, 3, 4)) == pytest.approx(expected(folder, name), abs=0.05)
-    start, _ = gym.make("EENDream-v0", model=folder / name).reset(seed=0)
-    assert (start == MIDDLE).all()
+    assert (
+        np.abs(step.frames.numpy().astype(int) - np.load(folder / name / "encoded.npy")).max() <= 1
+    )
 
 
+def test_a_run_of_format_2_goes_on(tmp_path):
+    data = Episodes(STORED / "format-2" / "vector-episodes")
+    out = shutil.copytree(STORED / "format-2" / "vector", tmp_path / "run")
+    before = load_model(out).embed.weight
+    train_een(data, out, preset_for(data, features=8), Budget(steps=61))
+    assert storage.read_tensors(out / "checkpoint.safetensors")[1]["steps"] == 61
+    assert torch.allclose(load_model(out).embed.weight, before, atol=0.01)
+
+
+@each_format
 def test_agents_act_as_they_did(folder):
     logits = load_agent(folder / "agent", CUE).logits(np.stack([cue_picture(0), cue_picture(1)]))
     assert logits == pytest.approx(expected(folder, "agent"), abs=0.002)

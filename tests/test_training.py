@@ -16,14 +16,14 @@ from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, CtrlC, conten
 
 from eendream import InputError, storage
 from eendream.budget import Budget
-from eendream.checkpoint import CHECKPOINT
 from eendream.een.train import train_een
 from eendream.een.validation import report
 from eendream.episodes import Episodes
 from eendream.models import load_model
+from eendream.models.rollouts import follow
 from eendream.shards import write_episodes
-from eendream.team import join_team
-from eendream.unroll import follow
+from eendream.training.distributed import join_group
+from eendream.training.run_folder import CHECKPOINT
 
 
 def interrupt(data, out, preset, steps, at):
@@ -40,7 +40,7 @@ TINY_GAN = replace(TINY_CONV, model=replace(TINY_CONV.model, method="gan"))
 def test_a_run_stopped_in_each_stage_ends_exactly_as_an_unbroken_one(
     preset, fork, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("eendream.een.run.SELF_FEEDING_STEPS", 4)
+    monkeypatch.setattr("eendream.een.trainer.SCHEDULED_SAMPLING_STEPS", 4)
     train_een(fork, tmp_path / "whole", preset, Budget(60, 24), device="cpu")
     for at in (3, 18):
         interrupt(fork, tmp_path / "broken", preset, 24, at)
@@ -66,7 +66,7 @@ def test_a_finished_run_is_left_alone_until_its_budget_grows(fork, tmp_path):
 def test_divergence_keeps_the_last_good_model(fork, tmp_path, monkeypatch):
     interrupt(fork, tmp_path, TINY_CONV, 20, 2)
     before = (tmp_path / storage.WEIGHTS).read_bytes()
-    monkeypatch.setattr("eendream.een.conv.OUTCOME_WEIGHT", float("nan"))
+    monkeypatch.setattr("eendream.een.conv.model.OUTCOME_WEIGHT", float("nan"))
     with pytest.raises(InputError, match="diverged"):
         train_een(fork, tmp_path, TINY_CONV, Budget(60, 20))
     assert (tmp_path / storage.WEIGHTS).read_bytes() == before
@@ -117,7 +117,7 @@ def test_training_writes_falling_curves(tiled):
     events = EventAccumulator(str(tiled / "tensorboard")).Reload()
     losses = [point.value for point in events.Scalars("train/gate")]
     assert losses[-1] < losses[0] / 2
-    assert events.Scalars("faults/end")[-1].value == 0
+    assert events.Scalars("errors/end")[-1].value == 0
     assert events.Scalars("validation/deterministic")
 
 
@@ -153,8 +153,8 @@ def test_a_run_starts_from_a_model_that_knew_other_rewards(tiled, tmp_path):
 
 
 def test_a_late_stop_adds_no_rival_to_the_last_weights(fork, tmp_path, monkeypatch):
-    faults = iter([{"end": 0.0}, {"end": 1.0}])
-    monkeypatch.setattr("eendream.een.run.dream_faults", lambda *_: next(faults))
+    errors = iter([{"end": 0.0}, {"end": 1.0}])
+    monkeypatch.setattr("eendream.een.trainer.validation_errors", lambda *_: next(errors))
     interrupt(fork, tmp_path, TINY_TILED, 10, 9)
     train_een(fork, tmp_path, TINY_TILED, Budget(steps=10))
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 10
@@ -187,4 +187,4 @@ def test_more_processes_than_gpus_are_refused(monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(InputError, match="a GPU of its own"):
-        join_team(torch.device("cuda")).__enter__()
+        join_group(torch.device("cuda")).__enter__()

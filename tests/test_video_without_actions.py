@@ -13,7 +13,7 @@ from eendream.een.train import train_een
 from eendream.episodes import Episodes
 from eendream.recipe import NO_ACTIONS, Recipe
 from eendream.shards import write_episodes
-from eendream.tools.session import Session
+from eendream.tools.viewer.session import Session
 
 MOVES = [(0, -2), (0, 2), (-2, 0), (2, 0)]
 LABELLED = Recipe("block", "none", (1, 24, 24), 1, ("LEFT", "RIGHT", "UP", "DOWN"))

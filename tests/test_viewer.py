@@ -14,8 +14,8 @@ from eendream.envs.keys import action_of
 from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
 from eendream.tools import cli
-from eendream.tools.session import Session, parse_actions
-from eendream.tools.viewer import Viewer
+from eendream.tools.viewer.loop import Viewer
+from eendream.tools.viewer.session import Session, parse_actions
 
 
 class Driver:

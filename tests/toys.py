@@ -2,15 +2,12 @@
 
 import os
 import signal
+from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
 
 from eendream.budget import Budget
-from eendream.een.conv import ConvConfig
-from eendream.een.presets import Preset
-from eendream.een.tiled import TiledConfig
-from eendream.een.vector import VectorConfig
+from eendream.een.presets import find_preset
 from eendream.envs.base import FrameEnv
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
@@ -19,14 +16,13 @@ from eendream.shards import write_episodes
 SEED = int(os.environ.get("EENDREAM_TEST_SEED", 0))  # of all that learns; any must pass
 FORK = Recipe("fork", "none", (1, 16, 16), context=2, actions=("WAIT", "GO"))
 CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
-TINY_CONV = Preset(
-    ConvConfig(predicted=1, features=16, hidden=32, actions=True), "adam", 4e-3, 32, 0.3, 1, 0.5
+# The default presets, with only their sizes changed. The paper's has a rate for a short run too.
+SMALL = {"tile": 4, "reach": 1, "embedding": 32, "width": 48, "depth": 2, "marks": 2, "radius": 4}
+TINY_TILED = find_preset("dream", FORK, batch=32, **SMALL)
+TINY_VECTOR = find_preset("vector", replace(FORK, frame_shape=(1,)), batch=64, features=32)
+TINY_CONV = find_preset(
+    "paper", FORK, batch=32, rate=4e-3, predicted=1, features=16, hidden=32, actions=True
 )
-TINY_TILED = Preset(
-    TiledConfig(tile=4, reach=1, embedding=32, width=48, depth=2, marks=2, radius=4),
-    *("muon", 1e-2, 32, 0.1, 4, 0.9),
-)
-TINY_VECTOR = Preset(VectorConfig(latent_size=1, features=32), "muon", 1e-2, 64, 0.3, 1, 0.9)
 
 
 def block(column):
@@ -78,9 +74,6 @@ class CueEnv(FrameEnv):
 
     def step(self, action):
         return cue_picture(self.cue), float(action == self.cue), True, False, {}
-
-
-gym.register("Cue-v0", CueEnv)
 
 
 class CtrlC(Budget):

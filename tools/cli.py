@@ -2,11 +2,14 @@
 
 import importlib
 import io
+import json
 import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from eendream.errors import InputError
 
@@ -35,6 +38,13 @@ def frame_size(text: str | None) -> tuple[int, int] | None:
     if size is None:
         raise InputError(f"--frame-size must look like 64x48, not '{text}'.")
     return int(size[2]), int(size[1])
+
+
+def json_object(text: str | None, option: str) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        if text is None or isinstance(value := json.loads(text), dict):
+            return None if text is None else value
+    raise InputError(f"""{option} must be a JSON object such as '{{"g": 1.62}}', not {text}""")
 
 
 def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) -> None:

@@ -8,15 +8,12 @@ from typing import Any, Literal
 
 import tyro
 
-from eendream import metrics, storage
-from eendream.episodes import Episodes
-from eendream.errors import InputError, require_range, require_seed
-from eendream.models import load_model
-from eendream.plots import plot_curves
-from eendream.protocol import WorldModel
-from eendream.tools.cli import print_table, run
-
-MOST_SAMPLES = 10_000_000
+from eendream import storage
+from eendream.errors import InputError, require_seed
+from eendream.evaluation import metrics
+from eendream.evaluation.plots import plot_curves
+from eendream.evaluation.scores import evaluate_psnr, evaluate_rollout
+from eendream.tools.cli import json_object, print_table, run
 
 
 @dataclass(kw_only=True)
@@ -38,24 +35,21 @@ class ModelEvaluation(Evaluation):
     """A PNG, SVG or PDF. By default a new PNG beside the JSON file, or in this folder."""
     device: str = "auto"
 
-    def open(self) -> tuple[WorldModel, Episodes]:
-        require_range("samples", self.samples, 1, MOST_SAMPLES)
+    def options(self, *names: str) -> dict[str, Any]:
         if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise InputError(
                 f"Cannot plot to {self.plot}: its name must end in .png, .svg or .pdf."
             )
         if not self.overwrite:
             storage.require_new(self.plot)
-        model, data = load_model(self.model, self.device), Episodes(self.data)
-        model.recipe.require_same(data.recipe, f"Model {self.model}", str(self.data))
-        self.notices = metrics.overlap_notice(model, data, "test")
-        return model, data
+        return {
+            x: getattr(self, x)
+            for x in ("model", "data", "samples", "latent", "seed", "device", *names)
+        }
 
     def show(self, name: str, axis: str, label: str, figures: dict[str, Any]) -> None:
         curves = figures["psnr"]
-        figures["notices"] = self.notices
-        head = f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}"
-        print(*self.notices, head, sep="\n")
+        print(f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}")
         print_table(axis, figures[axis], curves)
         usual = (self.json or Path(name)).with_suffix(".png")
         path = self.plot or (usual if self.overwrite else storage.unused_name(usual))
@@ -72,8 +66,7 @@ class Psnr(ModelEvaluation):
     latent: Literal["sampled", "uniform"] = "sampled"
 
     def run(self) -> dict[str, Any]:
-        require_range("k", self.k, 1, 4096)
-        figures = metrics.best_of_k(*self.open(), self.samples, self.k, self.latent, self.seed)
+        figures = evaluate_psnr(**self.options("k"))
         self.show("psnr", "k", "draws of z (k)", figures)
         return figures
 
@@ -88,16 +81,7 @@ class Rollout(ModelEvaluation):
     """Steps on which reward and end are checked. They are rare, so this takes more."""
 
     def run(self) -> dict[str, Any]:
-        require_range("horizon", self.horizon, 1, 100_000)
-        require_range("outcome-samples", self.outcome_samples, 1, MOST_SAMPLES)
-        model, data = self.open()
-        figures = metrics.rollout_errors(
-            model, data, "test", self.samples, self.horizon, self.latent, self.seed, "rollouts"
-        )
-        figures |= metrics.one_step_outcomes(
-            model, data, "test", self.outcome_samples, self.latent, self.seed, "outcomes"
-        )
-        figures["action_psnr"] = metrics.action_effect(model, data, "test", self.samples, self.seed)
+        figures = evaluate_rollout(**self.options("horizon", "outcome_samples"))
         self.show("rollout", "horizon", "steps ahead", figures)
         for name, errors in figures["changed_pixel_error"].items():
             print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
@@ -112,23 +96,30 @@ class AgentScore(Evaluation):
     """An agent's unclipped score over whole games, beside a random policy's."""
 
     agent: tyro.conf.Positional[str]
-    """A shipped name, an agent's folder, an SB3 zip, planner or random."""
+    """A shipped name, an agent's folder, an SB3 zip, MODULE:FUNCTION, planner or random."""
     env_id: tyro.conf.Positional[str]
     episodes: int = 30
     """Whole games. In a dream of an Atari game, single lives."""
     model: str | None = None
     """The model, for a dream's id or for the planner."""
+    env_kwargs: str | None = None
+    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
 
     def run(self) -> dict[str, Any]:
-        from eendream.agents.agent import agent_recipe, load_agent
+        from eendream.agents.agent import agent_recipe
         from eendream.agents.evaluate import score_agent
-        from eendream.envs.make import find_spec, is_dream, make_env, recipe_of
+        from eendream.envs.make import is_dream
 
-        like = agent_recipe(self.agent, self.model)
-        only_plans = self.agent == "planner" and not is_dream(find_spec(self.env_id))
-        with make_env(self.env_id, None if only_plans else self.model, like) as env:
-            agents = {x: load_agent(x, recipe_of(env), self.model) for x in (self.agent, "random")}
-            scored = {x: score_agent(agents[x], env, self.episodes, self.seed) for x in agents}
+        options: dict[str, Any] = {"like": agent_recipe(self.agent, self.model)}
+        options["env_kwargs"] = json_object(self.env_kwargs, "--env-kwargs")
+        models = {self.agent: self.model}
+        models.setdefault(
+            "random", None if self.agent == "planner" and not is_dream(self.env_id) else self.model
+        )
+        scored = {
+            agent: score_agent(agent, self.env_id, self.episodes, self.seed, model=model, **options)
+            for agent, model in models.items()
+        }
         print(f"Mean score over {self.episodes} {scored['random']['unit']}")
         for name, figures in scored.items():
             line = f"{name}: {figures['mean']:.1f}"

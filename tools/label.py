@@ -9,7 +9,7 @@ import tyro
 
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.labels import label, label_moves
+from eendream.latent_actions.labels import label, label_moves
 from eendream.tools.cli import run
 
 

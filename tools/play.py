@@ -4,16 +4,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
 from eendream.agents.agent import load_agent, usual_agent
-from eendream.envs.make import stored_recipe
 from eendream.errors import InputError, require_seed
+from eendream.models.stored import model_recipe
 from eendream.recipe import NO_ACTIONS
 from eendream.tools.cli import run
-from eendream.tools.session import Session
+from eendream.tools.viewer.session import Session
 
 MOVES = 5
 
@@ -40,11 +40,17 @@ class Play:
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = tyro.cli(Play, args=arguments, prog="eendream play")
+    play(**vars(tyro.cli(Play, args=arguments, prog="eendream play")))
+
+
+def play(model: Any, **settings: Any) -> None:
+    """Open the viewer. `settings` are the fields of `Play`, and each may be the object it names."""
+    options = Play(model=model, **settings)
+    options.record = Path(options.record)
     require_seed(options.seed)
     if options.record.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"Cannot record to {options.record}: its name must end in .mp4 or .gif.")
-    video = stored_recipe(options.model, "model").actions == NO_ACTIONS and options.data is None
+    video = model_recipe(options.model).actions == NO_ACTIONS and options.data is None
     latent = options.latent or ("action" if video or options.moves else "sampled")
     session = Session(
         options.model,
@@ -56,11 +62,11 @@ def main(arguments: Sequence[str]) -> None:
         seed=options.seed,
     )
     session.agent = load_agent(
-        options.agent or usual_agent(session.source), session.recipe, options.model
+        options.agent or usual_agent(session.recipe), session.recipe, options.model
     )
     session.agent_plays = options.agent is not None
 
-    from eendream.tools.viewer import Viewer  # pygame greets on import, unless `run` has hushed it
+    from eendream.tools.viewer.loop import Viewer  # late, so that `run` can hush pygame
 
     Viewer(session, options.record).run()
 

@@ -11,18 +11,19 @@ import numpy as np
 import tyro
 from tqdm import tqdm
 
-from eendream import pictures, storage
+from eendream import storage
 from eendream.agents.agent import load_agent, usual_agent
 from eendream.envs.base import RENDER_FPS
 from eendream.envs.dream import DreamEnv
 from eendream.envs.make import make_twin
-from eendream.envs.sources import source_of
-from eendream.episodes import Episodes, spread
+from eendream.episodes import Episodes, evenly_spaced, open_data
 from eendream.errors import InputError, require_range, require_seed
-from eendream.metrics import overlap_notice
-from eendream.models import load_model, pictures_of
+from eendream.evaluation import pictures
+from eendream.evaluation.metrics import overlap_notice
+from eendream.models import open_model
+from eendream.models.rollouts import follow
+from eendream.models.stored import model_name
 from eendream.tools.cli import run
-from eendream.unroll import follow
 
 SHEET_FRAMES, SHEET_COLUMNS = 16, 8
 
@@ -55,14 +56,14 @@ def _played(options: Render, steps: int) -> Iterator[Panels]:
     envs: dict[str, Any] = {"dream": dream}
     if options.real:
         envs = {"real": make_twin(dream.recipe).unwrapped} | envs
-    name = options.agent or usual_agent(source_of(dream.recipe))
+    name = options.agent or usual_agent(dream.recipe)
     plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
     for _ in range(steps + 1):
         yield {caption: next(play) for caption, play in plays.items()}
 
 
-def _pictures(env: Any, agent_name: str | Path, options: Render) -> Iterator[np.ndarray]:
-    agent = load_agent(agent_name, env.recipe, options.model)
+def _pictures(env: Any, player: Any, options: Render) -> Iterator[np.ndarray]:
+    agent = load_agent(player, env.recipe, options.model)
     size, rng = env.recipe.scaled_size(options.scale), np.random.default_rng(options.seed)
     observation, ended = env.reset(seed=options.seed)[0], False
     for step in itertools.count():
@@ -75,8 +76,8 @@ def _pictures(env: Any, agent_name: str | Path, options: Render) -> Iterator[np.
 
 
 def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
-    model = load_model(options.model)
-    model.recipe.require_same(data.recipe, f"Model {options.model}", str(data.folder))
+    model = open_model(options.model)
+    model.recipe.require_same(data.recipe, model_name(options.model), str(data.folder))
     rng = np.random.default_rng(options.seed)
     try:
         usable = data.positions("test", model.predicted)
@@ -95,7 +96,7 @@ def _replayed(options: Render, data: Episodes, steps: int) -> Iterator[Panels]:
     yield {"real": real(positions[:1]), "dream": real(positions[:1])}
     predictions = follow(model, data, positions[:1], len(positions), options.latent, rng)
     for position, prediction in zip(positions[:, None], predictions, strict=True):
-        yield {"real": real(position + 1), "dream": pictures_of(model, prediction.state, size)[0]}
+        yield {"real": real(position + 1), "dream": model.pictures(prediction.state, size)[0]}
 
 
 def _composed(panels: Panels, axis: int, note: str = "") -> np.ndarray:
@@ -103,12 +104,17 @@ def _composed(panels: Panels, axis: int, note: str = "") -> np.ndarray:
 
 
 def _sheet(moments: list[Panels]) -> np.ndarray:
-    shown = spread(np.arange(len(moments)), SHEET_FRAMES)
+    shown = evenly_spaced(np.arange(len(moments)), SHEET_FRAMES)
     return pictures.tiled([_composed(moments[x], 0, f" {x}") for x in shown], SHEET_COLUMNS)
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = tyro.cli(Render, args=arguments, prog="eendream render")
+    render(**vars(tyro.cli(Render, args=arguments, prog="eendream render")))
+
+
+def render(model: Any, out: str | Path, **settings: Any) -> None:
+    """`settings` are the fields of `Render`, and each may be the object that it names."""
+    options = Render(model=model, out=Path(out), **settings)
     kind = options.out.suffix.lower()
     if kind not in (".gif", ".mp4", ".png"):
         raise InputError(f"Cannot write {options.out}: its name must end in .gif, .mp4 or .png.")
@@ -124,7 +130,7 @@ def main(arguments: Sequence[str]) -> None:
     if options.data is None:
         moments = _played(options, steps)
     else:
-        moments = _replayed(options, Episodes(options.data), steps)
+        moments = _replayed(options, open_data(options.data), steps)
     first = next(moments)  # bad input shows here, before the progress bar
     shown = itertools.chain([first], tqdm(moments, "render", steps, leave=False))
     if kind == ".png":

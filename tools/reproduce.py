@@ -10,16 +10,16 @@ import tyro
 
 from eendream.agents.collect import record
 from eendream.budget import MOST_MINUTES, Budget
-from eendream.devices import tune_for_training
 from eendream.een.base import Loss
-from eendream.een.conv import Method
+from eendream.een.conv.model import Method
 from eendream.een.presets import Optimizer, find_preset
 from eendream.een.train import train_een
 from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
-from eendream.paper import write_figures
+from eendream.evaluation.paper import write_figures
 from eendream.tools.cli import command_line, print_table, run
+from eendream.training.devices import tune_for_training
 
 
 @dataclass(kw_only=True)

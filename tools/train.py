@@ -10,10 +10,10 @@ from typing import Any, Literal
 import tyro
 
 from eendream.budget import MOST_MINUTES, Budget
-from eendream.devices import tune_for_training
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.tools.cli import command_line, run
+from eendream.tools.cli import command_line, json_object, run
+from eendream.training.devices import tune_for_training
 
 
 @dataclass(kw_only=True)
@@ -70,6 +70,8 @@ class TrainEEN(TimedTraining):
     """paper: train z = 0 on, in place of the frozen copy."""
     actions: bool = False
     """paper: tell the model the actions."""
+    settings: str | None = None
+    """Any other settings of the preset or its model as JSON, such as '{"clock": false}'."""
 
     def run(self, command: str) -> None:
         from eendream.een.presets import preset_for
@@ -78,12 +80,22 @@ class TrainEEN(TimedTraining):
         if not self.data:
             raise InputError("Give one or more folders of episodes.")
         data = Episodes(*self.data)
-        names = ("method", "loss", "predicted", "latent_size", "features", "hidden", "threshold")
+        names = (
+            "batch",
+            "rate",
+            "optimizer",
+            "method",
+            "loss",
+            "predicted",
+            "latent_size",
+            "features",
+            "hidden",
+            "threshold",
+        )
         changes = {name: getattr(self, name) for name in names}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        preset = preset_for(
-            data, self.preset, self.batch, self.rate, optimizer=self.optimizer, **changes
-        )
+        changes |= json_object(self.settings, "--settings") or {}
+        preset = preset_for(data, self.preset, **changes)
         with self.budget(preset.minutes) as budget:
             train_een(
                 data,
@@ -140,6 +152,10 @@ class TrainAgent(TimedTraining):
     """The learning rate at the start, by default 0.0007."""
     discount: float | None = None
     """By default the source's: 0.97 for most games."""
+    env_kwargs: str | None = None
+    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
+    learner_kwargs: str | None = None
+    """Stable-Baselines3's arguments as JSON, such as '{"ent_coef": 0}'."""
 
     def run(self, command: str) -> None:
         from eendream.agents.train import LEARNING_RATE, train_agent
@@ -153,6 +169,8 @@ class TrainAgent(TimedTraining):
                 algorithm=self.algorithm,
                 rate=LEARNING_RATE if self.rate is None else self.rate,
                 discount=self.discount,
+                env_kwargs=json_object(self.env_kwargs, "--env-kwargs"),
+                learner_kwargs=json_object(self.learner_kwargs, "--learner-kwargs"),
                 start_from=self.start_from,
                 seed=self.seed,
                 device=self.device,
@@ -186,23 +204,17 @@ class TrainLoop(Training):
     """Of training, in all. By default 60 for 100,000 real steps, and in proportion."""
     rounds: int | None = None
     """By default 4, or fewer for under 8,000 real steps."""
+    discount: float | None = None
+    env_kwargs: str | None = None
+    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
     device: str = "auto"
 
     def run(self, command: str) -> None:
-        from eendream.agents.loop import Schedule, train_loop
-        from eendream.envs.make import find_source
+        from eendream.agents.loop import train_loop
 
-        minutes = 60 * self.real_steps / 100_000 if self.minutes is None else self.minutes
-        rounds = min(max(self.real_steps // 2000, 1), 4) if self.rounds is None else self.rounds
-        source = find_source(self.source)
-        train_loop(
-            source,
-            self.out,
-            Schedule(self.real_steps, minutes, rounds),
-            seed=self.seed,
-            device=self.device,
-            command=command,
-        )
+        options = {x: getattr(self, x) for x in ("minutes", "rounds", "discount", "seed", "device")}
+        options["env_kwargs"] = json_object(self.env_kwargs, "--env-kwargs")
+        train_loop(self.source, self.out, self.real_steps, command=command, **options)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -1,12 +1,49 @@
 """Learned simulators as Gymnasium environments. Importing this registers their ids."""
 
+from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 
 from eendream.errors import InputError
 
-__all__ = ["InputError"]
+# The main calls, by their modules. They load on first use, as most of them need torch.
+_MODULES = {
+    "agents.agent": ["load_agent"],
+    "agents.clone": ["train_clone"],
+    "agents.collect": ["record"],
+    "agents.evaluate": ["score_agent"],
+    "agents.loop": ["train_loop"],
+    "agents.planner": ["Planner"],
+    "agents.train": ["train_agent"],
+    "budget": ["Budget"],
+    "crane.train": ["train_crane"],
+    "een.presets": ["preset_for"],
+    "een.train": ["train_een"],
+    "envs.sb3": ["DreamVecEnv"],
+    "episodes": ["Episodes"],
+    "evaluation.scores": ["evaluate_psnr", "evaluate_rollout"],
+    "models": ["Prediction", "WorldModel", "load_model", "register_model", "save_model"],
+    "recipe": ["Recipe"],
+    "recordings.convert": ["convert"],
+    "recordings.minari": ["export_minari"],
+    "shards": ["write_episodes"],
+    "tools.play": ["play"],
+    "tools.render": ["render"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = ["InputError"] + list(_HOMES)  # noqa: RUF005
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eendream' has no attribute '{name}'")
+    return getattr(import_module(f"eendream.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
+
 
 EEN_HORIZON = 1000  # steps after which an EEN dream is truncated
 REACH_HORIZON = 100  # no goal is more than 44 moves away
@@ -25,7 +62,7 @@ def _register_dream(env_id: str, horizon: int | None, **defaults: Any) -> None:
 
 def _register_twin(name: str, twin: str, horizon: int | None) -> None:
     options = {"source": name.lower()}
-    entry_point = f"eendream.envs.{twin}"
+    entry_point = f"eendream.envs.real.{twin}"
     gym.register(f"EENReal-{name}-v0", entry_point, max_episode_steps=horizon, kwargs=options)
 
 
@@ -45,6 +82,6 @@ _register_twin("Flapping", "flappy:FlappingEnv", None)
 _register_twin("Poke", "pusht:PokeEnv", 20)
 _register_twin("Driving", "racing:RacingEnv", 250)
 _register_dream("CraneDream-v0", None, imitates="crane")
-gym.register("Crane-v0", "eendream.envs.crane:CraneEnv")
+gym.register("Crane-v0", "eendream.envs.real.crane:CraneEnv")
 _register_dream("CraneDream-Reach-v0", REACH_HORIZON, imitates="crane-reach")
-gym.register("Crane-Reach-v0", "eendream.envs.reach:ReachEnv", max_episode_steps=REACH_HORIZON)
+gym.register("Crane-Reach-v0", "eendream.envs.real.reach:ReachEnv", max_episode_steps=REACH_HORIZON)

@@ -71,7 +71,7 @@ class Episodes:
     @cached_property
     def extent(self) -> np.ndarray:
         """The lowest and the highest of each value in a sample of the frames, (2, *frame shape)."""
-        frames = self.frames(spread(np.arange(len(self.rows)), 20_000))
+        frames = self.frames(evenly_spaced(np.arange(len(self.rows)), 20_000))
         return np.stack([frames.min(0), frames.max(0)])
 
     def describe(self) -> dict[str, Any]:
@@ -196,7 +196,14 @@ class Episodes:
                 view[:] = np.max(views, axis=0)
 
 
-def spread(positions: np.ndarray, count: int) -> np.ndarray:
+def evenly_spaced(positions: np.ndarray, count: int) -> np.ndarray:
     """At most `count` positions, evenly spaced."""
     count = min(count, len(positions))
     return positions[np.linspace(0, len(positions) - 1, count).astype(np.int64)]
+
+
+Data = str | Path | Episodes  # a folder of episodes, or one that is open
+
+
+def open_data(data: Data) -> Episodes:
+    return data if isinstance(data, Episodes) else Episodes(data)

@@ -16,7 +16,7 @@ from eendream.errors import InputError
 from eendream.recipe import LONGEST_VECTOR
 
 VECTOR = "d"
-STACKS = ("shw", "hws", "schw", "shwc", "hwsc")
+STACKS: tuple[str, ...] = ("shw", "hws", "schw", "shwc", "hwsc")
 STACKS += tuple(layout.replace("s", "n") for layout in STACKS)
 PICTURES = ("hw", "hwc", "chw")
 COLOURS = (1, 3, 4)

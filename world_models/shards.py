@@ -192,7 +192,9 @@ def write_rows(
 
     What the folder holds already must be the first of these rows, and keeps its splits.
     """
-    steps = ((frame, (step is None, *(step or (0, 0.0, False)))) for frame, step in rows)
+    steps: Iterator[tuple[np.ndarray, Any]] = (
+        (frame, (step is None, *(step or (0, 0.0, False)))) for frame, step in rows
+    )
     with write_episodes(folder, recipe, settings, complete=False) as writer:
         stored = writer.stored
         if stored is not None:

@@ -12,8 +12,8 @@ from gymnasium import Space, spaces
 
 from eendream import layouts
 from eendream.errors import InputError, require_range
+from eendream.evaluation.pictures import frame_shape_for
 from eendream.layouts import Range
-from eendream.pictures import frame_shape_for
 from eendream.recipe import MOST_ACTIONS, NO_ACTIONS, PICTURES, VECTORS, Recipe
 
 CONTEXT = 4
@@ -41,14 +41,17 @@ def recipe_from(
     return recipe, layout, levels
 
 
-def own_arguments(arguments: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
-    """Those of an environment that differ from its id's own, as a recipe stores them."""
+def own_arguments(arguments: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any] | None:
+    """Those of an environment that differ from its id's, as JSON, or None if that cannot be."""
 
     def plain(values: dict[str, Any], **options: Any) -> dict[str, Any]:
         text = json.dumps(values, **options)
         return json.loads(text.replace(json.dumps(f"{Path.home()}{os.sep}")[:-1], '"~/'))
 
-    ours, theirs = plain(arguments), plain(usual, default=str)
+    try:
+        ours, theirs = plain(arguments), plain(usual, default=str)
+    except TypeError:
+        return None
     return {x: ours[x] for x in ours if x != "render_mode" and (x, ours[x]) not in theirs.items()}
 
 
@@ -90,8 +93,15 @@ def our_actions(actions: np.ndarray, space: Any) -> np.ndarray:
     """The inverse of `native_action`, for a whole episode."""
     if isinstance(space, spaces.Box):
         return actions.reshape(len(actions), -1)
-    parts = (actions - getattr(space, "start", 0)).reshape(len(actions), -1).astype(np.int64)
-    return np.asarray(np.ravel_multi_index(tuple(parts.T), _choices(space).ravel()))
+    sizes, parts = _choices(space).ravel(), actions.reshape(len(actions), -1)
+    parts = parts - np.ravel(getattr(space, "start", 0))
+    if (
+        parts.shape[1] != len(sizes)
+        or (parts % 1 != 0).any()
+        or ((parts < 0) | (parts >= sizes)).any()
+    ):
+        raise InputError(f"Some of the actions {actions.tolist()!s:.80} are not in {space}.")
+    return np.asarray(np.ravel_multi_index(tuple(parts.astype(np.int64).T), sizes))
 
 
 def _ranges(space: spaces.Box) -> tuple[tuple[float, float], ...]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from eendream.crane.model import CraneModel
 from eendream.crane.walk import Walk
-from eendream.muon import Muon
+from eendream.training.muon import Muon
 
 BATCH = 4096
 RATE, STATE_RATE = 1e-2, 0.1

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eendream.errors import require_range
-from eendream.protocol import Latent, Prediction, State
+from eendream.evaluation.pictures import to_rgb
+from eendream.models.protocol import Latent, Prediction, State, WorldModel
 from eendream.recipe import Recipe
 
 CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
@@ -76,7 +78,7 @@ class TransitionFunction(nn.Module):
             nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, config.dimensions)
         )
         if not self.plain:
-            self.usual = nn.Parameter(torch.zeros(action_count, config.dimensions))
+            self.mean_moves = nn.Parameter(torch.zeros(action_count, config.dimensions))
             self.gate = nn.Sequential(
                 nn.Linear(config.dimensions, hidden), nn.ReLU(), nn.Linear(hidden, action_count)
             )
@@ -88,32 +90,25 @@ class TransitionFunction(nn.Module):
         change = self.change(torch.cat([normalised, one_hot], dim=1))
         if self.plain:
             return change, change.new_ones(len(change))
-        return change + one_hot @ self.usual, (self.gate(normalised) * one_hot).sum(1)
+        return change + one_hot @ self.mean_moves, (self.gate(normalised) * one_hot).sum(1)
 
     def forward(self, states: Tensor, actions: Tensor) -> Tensor:
         change, moves = self.parts(states, actions)
         return states + self.deviation * change * (moves > 0)[:, None]
 
 
-class CraneModel(nn.Module):
+class CraneModel(WorldModel):
     """A `WorldModel` without chance: its z is empty, and it gives no reward and no end."""
 
-    history, predicted, latent_size, noise_size, start_count = 1, 1, 0, 0, 1
-    rewarding = False
-    training_spans: Tensor  # see `Episodes.training_spans`
+    rewarding, STORED = False, ("path",)
     path: Tensor  # V: the state of each training frame, (frames, dimensions)
-    latents: Tensor
 
-    STORED = ("path", "training_spans")
-
-    def __init__(self, recipe: Recipe, config: CraneConfig) -> None:
-        super().__init__()
-        self.recipe, self.config = recipe, config
+    def __init__(self, recipe: Recipe, **sizes: Any) -> None:
+        """`sizes` are the fields of `CraneConfig`."""
+        super().__init__(recipe, **sizes)
+        self.config = config = CraneConfig(**sizes)
         self.observation = ObservationFunction(config, recipe.frame_shape[0])
         self.transition = TransitionFunction(config, len(recipe.actions))
-        self.register_buffer("path", torch.zeros(1, config.dimensions), persistent=False)
-        self.register_buffer("training_spans", torch.empty(0), persistent=False)
-        self.register_buffer("latents", torch.zeros(1, 0), persistent=False)
 
     def places(self, size: tuple[int, int] | None = None) -> Tensor:
         """Each pixel's (x, y), row by row. In a frame of our own size, x is column / width."""
@@ -165,9 +160,13 @@ class CraneModel(nn.Module):
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
         state = self._showing(self.transition(state["state"], actions))
-        nothing = self.path.new_zeros(len(actions))
-        z = self.latents.expand(len(actions), 0)
-        return Prediction(state, state["frames"], nothing, nothing.bool(), z)
+        return Prediction(state)
+
+    def pictures(self, state: State, size: tuple[int, int] | None) -> list[np.ndarray]:
+        return list(to_rgb(self.draw(state["state"], size).cpu().numpy()))
+
+    def known_states(self) -> Tensor:
+        return self.path
 
     def _showing(self, states: Tensor) -> State:
         return {"state": states, "frames": self.draw(states)[:, None]}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from eendream.crane.model import CraneModel
-from eendream.protocol import Latent, Prediction, State
+from eendream.models.protocol import Latent, Prediction, State, WorldModel
 from eendream.recipe import Recipe
 
 REACHED = 0.5  # moves from the goal
@@ -17,13 +17,17 @@ def reaching_recipe(crane: Recipe) -> Recipe:
     return replace(crane, source="crane reach", context=2)
 
 
-class Reaching:
+def reaching(model: WorldModel) -> WorldModel:
+    """Any other model must have learned the task itself."""
+    return Reaching(model) if isinstance(model, CraneModel) else model
+
+
+class Reaching(WorldModel):
     """A `WorldModel` that pays for each move towards a goal state, and ends there."""
 
-    history, predicted, latent_size, noise_size, rewarding = 2, 1, 0, 0, True
-
     def __init__(self, crane: CraneModel) -> None:
-        self.crane, self.recipe, self.latents = crane, reaching_recipe(crane.recipe), crane.latents
+        super().__init__(reaching_recipe(crane.recipe))
+        self.crane, self.latents = crane, crane.latents
         self.known = crane.path.unique(dim=0)
         everywhere = self.known.new_ones(len(self.known), dtype=torch.int64)
         changes = [
@@ -53,7 +57,7 @@ class Reaching:
         before, after = (((goal - x) @ self.to_moves).abs().sum(1) for x in (state["state"], now))
         frames = torch.cat([state["frames"][:, :1], moved.frames], dim=1)
         state = {"goal": goal, "state": now, "frames": frames}
-        return Prediction(state, moved.frames, before - after, after < REACHED, moved.z)
+        return Prediction(state, before - after, after < REACHED)
 
 
 def _paired(cranes: State) -> State:

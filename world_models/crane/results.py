@@ -8,10 +8,10 @@ from torch import Tensor
 
 from eendream.crane.model import CraneModel
 from eendream.crane.walk import Walk
-from eendream.episodes import spread
-from eendream.metrics import pooled_psnr
-from eendream.pictures import to_rgb, write_picture
-from eendream.plots import plot_path
+from eendream.episodes import evenly_spaced
+from eendream.evaluation.metrics import pooled_psnr
+from eendream.evaluation.pictures import to_rgb, write_picture
+from eendream.evaluation.plots import plot_path
 
 TOUR = [0] * 5 + [2] * 5  # five times left, then five times up
 MOST_FRAMES = 1000
@@ -35,7 +35,7 @@ def write_results(model: CraneModel, walk: Walk, states: Tensor, out: Path) -> d
         drawn = model.draw(states).flatten(2).transpose(1, 2).numpy()
         return pooled_psnr(drawn, walk.pictures[shown])
 
-    sample = spread(walk.shown, MOST_FRAMES)
+    sample = evenly_spaced(walk.shown, MOST_FRAMES)
     figures = {"reconstruction": against(sample, states[sample])}
     driven = drive(model, walk.first_actions[:200])[1:]
     for count in sorted({min(10, len(driven)), len(driven)}):

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import torch
 
-from eendream import checkpoint, storage
-from eendream.budget import MOST_MINUTES, Budget
+from eendream import storage
+from eendream.budget import Budget
 from eendream.crane.assignment import Assignment
 from eendream.crane.descent import Descent
 from eendream.crane.model import CraneConfig
 from eendream.crane.results import write_results
 from eendream.crane.transition import fit_transition
 from eendream.crane.walk import read_walk
-from eendream.episodes import Episodes
+from eendream.episodes import Data, open_data
 from eendream.errors import InputError, require_seed
-from eendream.models import build_model, save_weights
+from eendream.models.stored import build_model
+from eendream.training.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ PRESETS = {
 
 
 def train_crane(
-    data: Episodes,
-    out: Path,
+    data: Data,
+    out: str | Path,
     preset: str = "default",
     *,
     dimensions: int = 2,
@@ -44,25 +45,22 @@ def train_crane(
 ) -> dict[str, float]:
     """Train into `out`, or go on from the checkpoint there. Returns the results' figures."""
     require_seed(seed)
+    data, out = open_data(data), Path(out).expanduser()
     if preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
     sizes = replace(PRESETS[preset].model, dimensions=dimensions)
-    budget = Budget(minutes=MOST_MINUTES, steps=PRESETS[preset].steps if steps is None else steps)
+    budget = Budget(steps=PRESETS[preset].steps if steps is None else steps)
     settings = {"model": asdict(sizes), "seed": seed, "data": data.describe()}
     config = {"model": asdict(sizes), "recipe": asdict(data.recipe), "command": command}
     walk = read_walk(data, merge_equal=not sizes.plain)
     model = build_model(config, seed)
     learner = (Assignment if sizes.plain else Descent)(model, walk, seed)
 
-    with storage.claim(out, "model", settings):
-        checkpoint.restore(out, learner, learner.optimizer, budget)
-        if budget.spent and _stored_steps(out) >= budget.steps_done:
-            return {
-                x: n
-                for x, n in storage.read_tensors(out / storage.WEIGHTS)[1].items()
-                if x != "steps"
-            }
-        storage.write_config(out, "model", config | {"settings": settings})
+    folder = RunFolder(out, learner, learner.optimizer, budget)
+    with folder.open("model", config | {"settings": settings}):
+        stored = storage.read_tensors(path)[1] if (path := out / storage.WEIGHTS).exists() else {}
+        if budget.spent and stored.get("steps") == budget.steps_done:
+            return stored["psnr"]
         with budget.spending("train"):
             while budget.running:
                 error = learner.learn(budget.steps_done, budget.fraction)
@@ -71,17 +69,11 @@ def train_crane(
                 budget.show(error=error)
                 budget.advance()
                 if budget.save_due():
-                    checkpoint.save(out, learner, learner.optimizer, budget)
+                    folder.save()
         states = learner.states.detach()
         model.path = states[torch.from_numpy(walk.shown)]
         model.training_spans = torch.from_numpy(data.training_spans())
         fit_transition(model.transition, states, walk.moves)
         figures = write_results(model.requires_grad_(False), walk, states, out)
-        save_weights(model, out, figures | {"steps": budget.steps_done})
+        folder.save(model.to_tensors(), psnr=figures)
     return figures
-
-
-def _stored_steps(out: Path) -> int:
-    """Those of the weights, which a kill may have left behind the checkpoint."""
-    path = out / storage.WEIGHTS
-    return storage.read_tensors(path)[1].get("steps", 0) if path.exists() else 0

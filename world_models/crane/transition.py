@@ -38,7 +38,7 @@ def fit_transition(transition: TransitionFunction, states: Tensor, moves: np.nda
             for weights in transition.change[-1].parameters():
                 weights.zero_()
             for action in actions[moved].unique():
-                transition.usual[action] = changes[moved & (actions == action)].mean(0)
+                transition.mean_moves[action] = changes[moved & (actions == action)].mean(0)
         _minimise(transition, gate_loss)
     _minimise(transition, change_loss)
 

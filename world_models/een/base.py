@@ -1,69 +1,63 @@
 """What every EEN has, whatever its backbone."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+import zlib
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from eendream import storage
 from eendream.een.heads import OutcomeHead
-from eendream.protocol import Encoded, Latent, Prediction, State
+from eendream.een.presets import Preset
+from eendream.episodes import Episodes
+from eendream.errors import require_range
+from eendream.models import State, WorldModel
+from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
+
+MOST_START_BYTES = 2**31
 
 Loss = Literal["l1", "l2"]
 
 
 @dataclass(frozen=True)
-class Truth:
-    """What really followed a batch of states."""
-
-    last: Tensor  # uint8 (B, C, H, W), the real frame before, of which a state may hold a copy
-    actions: Tensor  # (B,), or if continuous (B, parts)
-    frames: Tensor  # uint8 (B, predicted, C, H, W)
-    rewards: Tensor  # (B,)
-    terminated: Tensor  # (B,)
-    oversampling: Tensor  # (B,), how much more often each is drawn than by a uniform draw
-
-    def rows(self, which: slice) -> "Truth":
-        return Truth(*(tensor[which] for tensor in vars(self).values()))
-
-
-@dataclass(frozen=True)
-class Lesson:
+class LossOutput:
     """What a model makes of one training batch."""
 
     losses: dict[str, Tensor]  # their sum is minimised
     counts: dict[str, float]  # other figures to log
     frame: Tensor  # the model's own next frame, uint8 (B, C, H, W)
-    difficulty: Tensor  # losses of each sample that count alike, whatever their size: (B, kinds)
+    priority: Tensor  # losses of each sample that count alike, whatever their size: (B, kinds)
 
 
 def pixel_loss(error: Tensor, loss: Loss) -> Tensor:
     return error.abs() if loss == "l1" else error.square()
 
 
-class EEN(nn.Module):
-    """A `WorldModel` that can be trained. It carries its latents and its start states."""
+class EEN(WorldModel):
+    """A `WorldModel` that `train_een` can train. It carries its latents and its start states.
 
-    recipe: Recipe
-    history: int
-    predicted: int
-    latent_size: int
-    noise_size: int
+    A backbone sets `Config`, `PRESETS` and an `outcome` head, and defines `step` and `loss`.
+    """
+
+    Config: ClassVar[type]
+    PRESETS: ClassVar[dict[str, Preset]]
+    STORED = ("latents", "start_frames", "start_indices", "start_actions")
+    MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
+
+    config: Any
     outcome: OutcomeHead
-    latents: Tensor
     start_frames: Tensor  # the distinct frames of all start states, (F, C, H, W)
     start_indices: Tensor  # which of them make up each state, (N, history)
     start_actions: Tensor  # (N, history)
-    training_spans: Tensor  # see `Episodes.training_spans`
 
-    STORED = ("latents", "start_frames", "start_indices", "start_actions", "training_spans")
-
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__()
-        self.recipe = recipe
-        for name in self.STORED:
-            self.register_buffer(name, torch.empty(0), persistent=False)
+    def __init__(self, recipe: Recipe, config: Any, rewards: tuple[float, ...]) -> None:
+        """`rewards` are the values for its `OutcomeHead`."""
+        super().__init__(recipe)
+        self.config = config
 
     @property
     def rewarding(self) -> bool:
@@ -78,40 +72,103 @@ class EEN(nn.Module):
         return self.start(frames, self.start_actions[indices])
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
-        context = self.recipe.context
-        return {"frames": frames[:, -context:].clone(), "actions": actions[:, -context:].clone()}
+        return super().start(frames, actions) | {
+            "actions": actions[:, -self.recipe.context :].clone()
+        }
 
     def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
+        """The state after these actions have led to this frame."""
         return {
             "frames": torch.cat([state["frames"][:, 1:], frame[:, None]], dim=1),
             "actions": recent_actions(state, actions),
         }
 
-    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
-        raise NotImplementedError
-
-    def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
-        """The z that goes with the true frames."""
-        return self.step(state, actions, Encoded(truth)).z
-
-    def loss(self, state: State, truth: Truth, conditional: bool) -> Lesson:
+    def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
         """The losses of stage one, or with `conditional` of stage two."""
         raise NotImplementedError
 
-    def prepare(self, sample: Truth) -> None:
+    def prepare(self, sample: Batch) -> None:
         """Called before a new model's training, with a sample of its steps."""
 
-    def meet(self, sample: Truth) -> None:
+    def see_data(self, sample: Batch) -> None:
         """Called before any training, also of a trained model on new data."""
 
-    def pace(self, fraction: float) -> None:
+    def set_progress(self, fraction: float) -> None:
         """Called before each step of training, with the share of the budget that is spent."""
 
-    def adapt(self, counts: dict[str, float]) -> None:
-        """Called after each step of training, with its lesson's counts."""
+    def after_step(self, counts: dict[str, float]) -> None:
+        """Called after each step of training, with its output's counts."""
 
     def begin_stage_two(self) -> None:
         """Called once, between the stages."""
+
+    # For `find_preset` and `preset_for`.
+
+    @classmethod
+    def takes(cls, recipe: Recipe) -> bool:
+        return not recipe.vector
+
+    @classmethod
+    def default_preset(cls, recipe: Recipe) -> str | None:
+        """The name of one of its `PRESETS`, if that should be the default for such data."""
+        return None
+
+    @classmethod
+    def configure(cls, config: Any, recipe: Recipe, changes: dict[str, Any]) -> Any:
+        return replace(config, **changes)
+
+    @classmethod
+    def fit_preset(
+        cls, preset: Preset, data: Episodes, batch: int | None, rate: float | None
+    ) -> Preset:
+        """It may suit the batch and the rate to the data, where the user has given none."""
+        return preset
+
+    # For `save_model` and `load_model`.
+
+    def to_config(self) -> dict[str, Any]:
+        return {"model": asdict(self.config), "rewards": self.outcome.values.tolist()}
+
+    @classmethod
+    def from_config(cls, recipe: Recipe, config: dict[str, Any], fast: bool) -> "EEN":
+        kind = cls.variant(sizes := cls.Config(**config["model"]), fast)
+        return kind(recipe, sizes, tuple(map(float, config["rewards"])))
+
+    @classmethod
+    def variant(cls, config: Any, fast: bool) -> type["EEN"]:
+        """The subclass to build, where a backbone has several."""
+        return cls
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        tensors = super().to_tensors()
+        if not self.recipe.vector:  # the others are small, and exact
+            tensors |= storage.halved(self.state_dict())
+        packed = zlib.compress(tensors.pop("start_frames").cpu().numpy().tobytes(), 9)
+        return tensors | {
+            "packed_start_frames": torch.frombuffer(bytearray(packed), dtype=torch.uint8)
+        }
+
+    def load_tensors(self, tensors: dict[str, Tensor]) -> None:
+        recipe, packed = self.recipe, tensors.pop("packed_start_frames").numpy().tobytes()
+        try:
+            plain = zlib.decompressobj().decompress(packed, MOST_START_BYTES)
+        except zlib.error as error:
+            raise ValueError("wrong start frames") from error
+        frames = np.frombuffer(plain, recipe.dtype).reshape(-1, *recipe.frame_shape)
+        super().load_tensors(tensors | {"start_frames": torch.tensor(frames)})
+        # A compiled step checks no index, so it must get only what it expects.
+        indices = self.start_indices
+        recipe.checked_actions(self.start_actions, (len(indices), self.history))
+        require_range(
+            "start states", indices.numel() * math.prod(recipe.frame_shape), 1, MOST_START_BYTES
+        )
+        if (
+            (indices.shape[1:], indices.dtype) != ((self.history,), torch.int64)
+            or not 0 <= indices.min() <= indices.max() < len(frames)
+            or self.latents.shape[1:] != (self.latent_size,)
+            or len(self.latents) == 0
+        ):
+            raise ValueError("wrong start states or latents")
 
 
 def recent_actions(state: State, actions: Tensor) -> Tensor:

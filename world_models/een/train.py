@@ -1,37 +1,37 @@
 """Setting up an EEN's training in a folder, or going on with the one that is there."""
 
+import copy
 import math
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from eendream import storage
 from eendream.budget import Budget
-from eendream.devices import pick_device
 from eendream.een.base import EEN
 from eendream.een.heads import reward_values
 from eendream.een.presets import Preset, preset_for
-from eendream.een.run import Run
+from eendream.een.trainer import Trainer
 from eendream.een.validation import report
-from eendream.episodes import Episodes, spread
+from eendream.episodes import Data, evenly_spaced, open_data
 from eendream.errors import InputError, require_seed
-from eendream.models import build_model, load_model
-from eendream.replay import on_device, real_truth
-from eendream.team import join_team
+from eendream.models import load_model, open_model
+from eendream.models.rollouts import on_device, real_batch
+from eendream.models.stored import ModelLike, build_model, model_digest, model_name
+from eendream.training.devices import pick_device
+from eendream.training.distributed import join_group
 
 SAMPLE_VALUES = 2**21  # in the frames that a new model gets to see first
 
 
 def train_een(
-    data: Episodes,
+    data: Data,
     out: str | Path,
-    preset: Preset | None = None,
+    preset: Preset | str | None = None,
     budget: Budget | None = None,
     *,
-    start_from: str | Path | None = None,
+    start_from: ModelLike | None = None,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
@@ -41,10 +41,11 @@ def train_een(
     It ends by printing how good the stored model is.
     """
     require_seed(seed)
-    out, preset = Path(out), preset or preset_for(data)
+    data, out = open_data(data), Path(out).expanduser()
+    preset = preset if isinstance(preset, Preset) else preset_for(data, preset)
     budget = budget or Budget(preset.minutes)
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
-    settings["start_from"] = storage.digest(start_from, "model")
+    settings["start_from"] = model_digest(start_from)
     positions = data.positions("train")
     config = {
         "model": asdict(preset.model),
@@ -54,34 +55,31 @@ def train_een(
         "settings": settings,
     }
     count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
-    with join_team(pick_device(device)) as team:
-        model = build_model(config, seed).to(team.device)
-        sample = real_truth(model, data, spread(data.positions("train", model.predicted), count))
+    with join_group(pick_device(device)) as group:
+        model = build_model(config, seed).to(group.device)
+        sample = real_batch(
+            model, data, evenly_spaced(data.positions("train", model.predicted), count)
+        )
         model.prepare(sample)
         model.training_spans = on_device(model, data.training_spans())
         if start_from is not None:
             _inherit(model, start_from)
-        model.meet(sample)
-        run = Run(model, data, out, preset, budget, team, seed, grown=start_from is not None)
-        with storage.claim(out, "model", settings) if team.leads else nullcontext():
-            run.restore()
-            if not budget.spent:
-                if team.leads:
-                    storage.write_config(out, "model", config)
-                run.train()
-        if team.leads:
-            print(report(load_model(out, team.device, fast=False), data, run.samples))
+        model.see_data(sample)
+        trainer = Trainer(model, data, out, preset, budget, group, seed, start_from is not None)
+        trainer.train(config)
+        if group.is_rank_0:
+            print(report(load_model(out, group.device, fast=False), data, trainer.samples))
 
 
-def _inherit(model: EEN, name: str | Path) -> None:
+def _inherit(model: EEN, start: ModelLike) -> None:
     """Take over a trained model's weights. Its data may have had other reward values."""
-    old = load_model(name, model.latents.device, fast=False)
+    old, name = copy.deepcopy(open_model(start)).to(model.device), model_name(start)
     if not isinstance(old, EEN):
-        raise InputError(f"Model {name} is no EEN.")
-    old.recipe.require_same(model.recipe, f"Model {name}", "this data")
+        raise InputError(f"{name} is no EEN.")
+    old.recipe.require_same(model.recipe, name, "this data")
     old.outcome.adopt(model.outcome.values)
     shapes = [{key: x.shape for key, x in each.state_dict().items()} for each in (old, model)]
     if shapes[0] != shapes[1]:
-        raise InputError(f"Model {name} has other settings than this preset: {old.config}.")
+        raise InputError(f"{name} has other settings than this preset: {old.config}.")
     model.load_state_dict(old.state_dict())
     model.training_spans = torch.cat([model.training_spans, old.training_spans]).unique(dim=0)

@@ -7,16 +7,15 @@ import numpy as np
 import torch
 
 from eendream.een.base import EEN
-from eendream.episodes import Episodes, spread
-from eendream.metrics import (
+from eendream.episodes import Episodes, evenly_spaced
+from eendream.evaluation.metrics import (
     best_of_k,
     one_step_outcomes,
     outcome_lines,
     overlap_notice,
     rollout_errors,
 )
-from eendream.replay import real_state, real_truth
-from eendream.unroll import batches
+from eendream.models.rollouts import batches, real_batch, real_state
 
 HORIZON = 8
 USABLE_GAIN, LUCKY_GAIN, DRAWS = 0.5, 3.0, 8  # dB over copying, and for the best of some draws
@@ -26,25 +25,25 @@ USABLE_GAIN, LUCKY_GAIN, DRAWS = 0.5, 3.0, 8  # dB over copying, and for the bes
 def validation_losses(
     model: EEN, data: Episodes, samples: int, conditional: bool
 ) -> dict[str, float]:
-    positions = spread(data.positions("validation", model.predicted), samples)
+    positions = evenly_spaced(data.positions("validation", model.predicted), samples)
     means: dict[str, float] = defaultdict(float)
     for batch in batches(model, positions):
-        state, truth = real_state(model, data, batch), real_truth(model, data, batch)
+        state, truth = real_state(model, data, batch), real_batch(model, data, batch)
         for name, loss in model.loss(state, truth, conditional).losses.items():
             means[name] += float(loss) * len(batch) / len(positions)
     return dict(means)
 
 
-def dream_faults(model: EEN, data: Episodes, samples: int) -> dict[str, float]:
-    """Faults that the pixel loss hides, each 0 at best. Their sum picks the checkpoint."""
-    errors = _rollouts(model, data, samples // 32)["changed_pixel_error"]
-    faults = {"changed_pixels": sum(errors["een"]) / max(sum(errors["copy_last"]), 1)}
+def validation_errors(model: EEN, data: Episodes, samples: int) -> dict[str, float]:
+    """Errors that the pixel loss hides, each 0 at best. Their sum picks the checkpoint."""
+    pixels = _rollouts(model, data, samples // 32)["changed_pixel_error"]
+    errors = {"changed_pixels": sum(pixels["een"]) / max(sum(pixels["copy_last"]), 1)}
     outcomes = one_step_outcomes(model, data, "validation", samples, "sampled", 0)
     scores = outcomes["reward"]
     reward = scores["f1"] if model.outcome.exact and scores["f1"] is not None else scores["r2"]
     for name, quality in ("reward", reward), ("end", outcomes["end"]["f1"]):
-        faults[name] = 0.0 if quality is None else 1 - quality
-    return faults
+        errors[name] = 0.0 if quality is None else 1 - quality
+    return errors
 
 
 def report(model: Any, data: Episodes, samples: int) -> str:

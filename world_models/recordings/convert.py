@@ -11,7 +11,7 @@ from tqdm import tqdm
 from eendream import layouts, spaces, storage
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
-from eendream.pictures import frame_shape_for
+from eendream.evaluation.pictures import frame_shape_for
 from eendream.recipe import NO_ACTIONS, PICTURES, VECTORS, Recipe
 from eendream.recordings import minari
 from eendream.recordings.actions import with_actions_of

@@ -15,7 +15,7 @@ from gymnasium.spaces import Box, Dict
 from tqdm import tqdm
 
 from eendream import layouts, spaces, storage
-from eendream.episodes import Episodes
+from eendream.episodes import Data, Episodes, open_data
 from eendream.errors import InputError, optional_module, require_range
 from eendream.recipe import Recipe
 from eendream.recordings.recording import LARGEST_ARRAY, Collection, Framing, Recording, Steps
@@ -114,7 +114,7 @@ def read_minari(folder: Path, wanted: Framing) -> Collection:
     return found
 
 
-def export_minari(data: Episodes, dataset_id: str) -> Path:
+def export_minari(data: Data, dataset_id: str) -> Path:
     """Write to Minari's own folder. Its observations are single frames, kept exactly."""
     minari = optional_module("minari", INSTALL)
     optional_module("h5py", INSTALL)
@@ -125,6 +125,7 @@ def export_minari(data: Episodes, dataset_id: str) -> Path:
         parse_dataset_id(dataset_id)
     except (ValueError, TypeError) as error:
         raise InputError(f"'{dataset_id}' is no Minari id such as mine/breakout-v0.") from error
+    data = open_data(data)
     out, recipe = _home() / dataset_id, data.recipe
     storage.require_new(out)
     data.positions(None)  # Minari takes no empty data set
@@ -183,7 +184,7 @@ def _environment(metadata: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         return str(metadata["dataset_id"]), {}
     registered = gym.registry.get(spec["id"])
     usual = registered.kwargs if registered else {}
-    return str(spec["id"]), spaces.own_arguments(spec.get("kwargs") or {}, usual)
+    return str(spec["id"]), spaces.own_arguments(spec.get("kwargs") or {}, usual) or {}
 
 
 def _check_hdf5(path: Path) -> None:

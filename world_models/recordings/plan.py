@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eendream.errors import InputError
-from eendream.pictures import to_frame
+from eendream.evaluation.pictures import to_frame
 from eendream.recipe import Recipe
 from eendream.recordings.recording import Recording, Steps
 from eendream.shards import Row

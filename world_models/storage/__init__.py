@@ -18,6 +18,7 @@ from eendream.storage.folders import (
     digest,
     find,
     read_config,
+    read_recipe,
     require_resumable,
     shipped,
     write_config,

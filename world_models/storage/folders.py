@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from eendream.errors import InputError
+from eendream.recipe import Recipe
 from eendream.storage.files import read_json, reading, require_self_contained, write_json
 from eendream.storage.migrations import FORMAT, migrate_config
 from eendream.storage.privacy import without_paths
@@ -23,8 +24,10 @@ LITTER = ("thumbs.db", "desktop.ini")  # what file managers leave, besides hidde
 
 
 def write_config(folder: Path, kind: str, content: dict[str, Any]) -> None:
-    made = {key: without_paths(content[key]) for key in ("command", "settings") if key in content}
-    config = {"kind": kind, "format": FORMAT, **content, **made}
+    made: dict[str, Any] = {
+        key: without_paths(content[key]) for key in ("command", "settings") if key in content
+    }
+    config = {"kind": kind, "format": FORMAT} | content | made
     write_json(folder / CONFIG, config | {"checksum": _checksum(config)})
 
 
@@ -46,6 +49,12 @@ def read_config(folder: Path, kind: str) -> dict[str, Any]:
                 'purpose, remove its "checksum".'
             )
         return migrate_config(config, folder)
+
+
+def read_recipe(name: str | Path, kind: str) -> Recipe:
+    folder = find(name, kind)
+    with reading(folder / CONFIG):
+        return Recipe.from_json(read_config(folder, kind)["recipe"])
 
 
 def shipped(kind: str) -> dict[str, Path]:

@@ -1,9 +1,13 @@
 """Everything that we know about older formats. All other code sees only today's."""
 
+import re
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
@@ -12,15 +16,44 @@ FORMAT = 3
 
 Config = dict[str, Any]
 
+# Format 3 took the field's words. These are patterns of the older names.
+SETTINGS_3 = {
+    "doubt": "mark_cutoff",
+    "focus": "place_cutoff",
+    "arrival": "rare_cutoff",
+    "scenery": "background",
+}
+TENSORS_3 = {
+    r"\bstreams\.": "sampler.",
+    r"\btransition\.usual$": "transition.mean_moves",
+    r"\busual$": "mean",
+    r"\bspread$": "std",
+    r"\bstride$": "delta_scale",
+    r"\bknown$": "data_range",
+    r"\bwary$": "ends_are_losses",
+    r"\bwitness\.": "outcome_features.",
+    r"\bleeway$": "threshold_offset",
+    r"\bhaunts$": "prior_bias",
+    r"\balarm$": "end_embedding",
+    r"\btell\.": "pool.",
+    r"\bhear\.": "broadcast.",
+    r"\bscenery$": "background",
+    r"\btrail$": "motion_history",
+    r"\bdifficulty$": "priority",
+}
+
 
 def migrate_config(config: Config, folder: Path) -> Config:
-    """`config["format"]` stays as stored, since the folder's other files still have that one."""
     episodes = config["kind"] == "episodes"
     if config["format"] < 2 and episodes:
         config |= {"held_out": "periodic", "checksums": [[None, None]] * len(config["shards"])}
     if config["format"] < 3:
         config["settings"] = without_paths(config.get("settings", {}))
         config["recipe"] = _recipe_3(config["recipe"])
+    if config["format"] < 3 and "model" in config:
+        config["model"] = _model_3(config["model"])
+    if config["format"] < 3 and "preset" in config["settings"]:
+        config["settings"]["preset"] = _preset_3(config["settings"]["preset"])
     if config["format"] < 3 and episodes:
         config["complete"] = True
         if config["held_out"] != "periodic":
@@ -30,12 +63,55 @@ def migrate_config(config: Config, folder: Path) -> Config:
     return config
 
 
+def migrate_tensors(tensors: dict[str, Tensor], stored_format: int) -> dict[str, Tensor]:
+    """Weights or a checkpoint. Files of formats 1 and 2 do not tell which they have."""
+    if stored_format >= 3:
+        return tensors
+    if "start_frames" in tensors:  # format 1 has them unpacked
+        packed = bytearray(zlib.compress(tensors.pop("start_frames").numpy().tobytes(), 1))
+        tensors["packed_start_frames"] = torch.frombuffer(packed, dtype=torch.uint8)
+    if "predictor.background" in tensors:  # early tile models lack these, which start as zeros
+        tiles, values = tensors["predictor.background"].shape
+        tensors = {
+            "leeway": torch.zeros(()),
+            "predictor.haunts": torch.zeros(tiles, 2, values),
+        } | tensors
+    if "latents" in tensors or "path" in tensors:
+        tensors["training_spans"] = torch.zeros(1, 3, dtype=torch.int64)  # unknown
+    if "module/streams.positions" in tensors:
+        tensors["module/streams.oversampling"] = torch.ones(
+            len(tensors["module/streams.positions"])
+        )
+    for old, new in TENSORS_3.items():
+        tensors = {re.sub(old, new, name): value for name, value in tensors.items()}
+    return tensors
+
+
 def migrate_export(notes: Config, first: np.ndarray) -> Config:
     """What `export` noted in a Minari data set. `first` tells the frames that start episodes."""
     if notes.get("format", 2) < 3:
         held_out = _held_out_3(notes["held_out"], first)
         return notes | {"recipe": _recipe_3(notes["recipe"]), "held_out": held_out}
     return notes
+
+
+def _model_3(model: Config) -> Config:
+    """Settings that a file lacks had these values, whatever today's defaults are."""
+    then: dict[str, Config] = {
+        "tiled": {"gate_odds": 0.02, "doubt": 0.25, "focus": 0.0, "arrival": 1.0, "clock": True},
+        "conv": {"method": "een", "relative": False, "scenery": False},
+        "vector": {"ood_penalty": True},
+    }
+    return {
+        SETTINGS_3.get(key, key): x for key, x in (then.get(model["backbone"], {}) | model).items()
+    }
+
+
+def _preset_3(preset: Config) -> Config:
+    """What was fixed in the trainer became settings."""
+    share, model = 0.5 * (preset["stream_length"] > 1), _model_3(preset["model"])
+    augmentation = {"action_augmentation": share, "noise_augmentation": share}
+    return preset | augmentation | {"model": model, "keep_best": model["backbone"] != "conv"}
 
 
 def _recipe_3(recipe: Config) -> Config:

@@ -11,6 +11,7 @@ import torch
 
 from eendream.errors import InputError, require_range
 from eendream.storage.files import reading, writing
+from eendream.storage.migrations import FORMAT, migrate_tensors
 
 LARGEST_TENSORS = 2**33  # bytes
 
@@ -20,7 +21,7 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: Any = Non
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     if not _finite(plain):
         raise InputError(f"Training diverged: some weights are not finite. {path} is unchanged.")
-    metadata = {"notes": json.dumps(notes)}
+    metadata = {"notes": json.dumps(notes), "format": str(FORMAT)}
     metadata["checksum"] = _checksum(plain, metadata["notes"])
     with writing(path) as temporary:
         temporary.write_bytes(safetensors.torch.save(plain, metadata))
@@ -41,7 +42,9 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
             raise ValueError("it does not match its checksum")
         if not _finite(tensors):
             raise ValueError("some numbers are not finite")
-        return tensors, json.loads(metadata["notes"])
+        return migrate_tensors(tensors, int(metadata.get("format", 2))), json.loads(
+            metadata["notes"]
+        )
 
 
 def _checksum(tensors: dict[str, torch.Tensor], notes: str) -> str:

@@ -1,0 +1,1 @@
+"""The real sources, as twins of their dreams."""

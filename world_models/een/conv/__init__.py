@@ -1,0 +1,1 @@
+"""The paper's convolutional EEN, and its baselines."""

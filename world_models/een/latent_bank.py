@@ -1,0 +1,34 @@
+"""What a trained EEN keeps of its data, so that it runs without it: latents and start states."""
+
+import math
+
+import numpy as np
+
+from eendream.een.base import EEN
+from eendream.episodes import Episodes, evenly_spaced
+from eendream.models.rollouts import encoded_latents, on_device
+
+START_VALUES = 2 * 2**20
+FEWEST_STARTS, MOST_STARTS = 32, 1000
+
+
+def store_latents(model: EEN, data: Episodes, count: int) -> None:
+    positions = evenly_spaced(data.positions("train", model.predicted), count)
+    model.latents = encoded_latents(model, data, positions)
+
+
+def store_starts(model: EEN, data: Episodes) -> None:
+    """Dreams start as episodes do. With few episodes, states from their middles are added."""
+    usable, values = data.positions("train"), math.prod(data.recipe.frame_shape)
+    positions = np.intersect1d(data.starts, usable)
+    positions = evenly_spaced(positions, np.clip(START_VALUES // values, 1, MOST_STARTS))
+    if len(positions) < FEWEST_STARTS:
+        positions = np.union1d(positions, evenly_spaced(usable, FEWEST_STARTS - len(positions)))
+    past = data.past(positions, model.history)
+    # The first frame of an episode fills a whole history, so most frames here are repeats.
+    numbers: dict[bytes, int] = {}
+    frames = past.frames.reshape(-1, *data.recipe.frame_shape)
+    indices = np.array([numbers.setdefault(frame.tobytes(), len(numbers)) for frame in frames])
+    model.start_frames = on_device(model, frames[np.unique(indices, return_index=True)[1]])
+    model.start_indices = on_device(model, indices.reshape(len(positions), -1))
+    model.start_actions = on_device(model, past.actions)

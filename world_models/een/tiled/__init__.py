@@ -1,0 +1,1 @@
+"""The tile model, which is the default for pictures."""

@@ -1,0 +1,37 @@
+"""The tile model's sense of when an episode will end."""
+
+import torch
+from torch import Tensor, nn
+
+from eendream.een.layers import GatedBlock
+from eendream.een.tiled.prediction import HISTORY_FADE
+
+WIDTH = 64
+PERIODS = (4, 8)  # in steps
+
+
+class Clock(nn.Module):
+    """Gives the log-odds of the end, from when each column and each row last changed.
+
+    An end can come a fixed time after something has left the picture. Inside the large networks
+    that rare, exact count drowns in other gradients, so it has a network and a loss of its own.
+    """
+
+    time_encoding: Tensor
+
+    def __init__(self, lines: int) -> None:
+        super().__init__()
+        # Waves tell neighbouring ages apart far better than the age alone.
+        steps = torch.arange(256.0)[:, None] / HISTORY_FADE
+        angles = 2 * torch.pi * steps / torch.tensor(PERIODS)
+        time_encoding = torch.cat([steps / 4, angles.sin(), angles.cos() - 1], dim=1)
+        self.register_buffer("time_encoding", time_encoding, persistent=False)
+        self.layers = nn.Sequential(
+            nn.Linear(lines * time_encoding.shape[1], WIDTH),
+            GatedBlock(WIDTH),
+            nn.LayerNorm(WIDTH),
+            nn.Linear(WIDTH, 1),
+        )
+
+    def forward(self, profile: Tensor) -> Tensor:
+        return self.layers(self.time_encoding[profile.long()].flatten(1))[:, 0]

@@ -1,0 +1,244 @@
+"""Compiled loops for what the tile model does to pixels.
+
+Each is the sparse twin of some tensor code in predictor.py, prediction.py or corrector.py.
+`pixels` is (tiles, values): where a tile's values lie in a flat frame, or -1 beyond its edge.
+`spots` is its inverse, (C, H, W): tile * values + place. The N tiles of a prediction are sorted by
+frame, and frame b has rows `first[b]` to `first[b + 1]`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from eendream.een.tiled.prediction import (
+    CLEAR,
+    DARKER,
+    FAINT,
+    HISTORY_FADE,
+    LEVEL,
+    LEVEL_UNIT,
+    MAPS,
+    MARK_SIZE,
+    MOTION_GAIN,
+    PAINT,
+    RAREST_PLACE,
+)
+from eendream.jit import compiled, f32
+
+
+@compiled
+def _coordinates(pixel: Any, height: int, width: int) -> tuple[Any, Any, Any]:
+    line, x = divmod(np.uint32(pixel), np.uint32(width))
+    channel, y = divmod(line, np.uint32(height))
+    return channel, y, x
+
+
+@compiled
+def embed(
+    frames: ndarray,
+    motion_history: ndarray,
+    background: ndarray,
+    spots: ndarray,
+    weights: ndarray,
+    base: ndarray,
+) -> tuple[ndarray, ndarray]:
+    """Each tile's embedding and the motion history's profile.
+
+    `base` embeds the still background, so only pixels that differ from it cost anything.
+    `weights` is (context + 1, values, embedding).
+    """
+    batch, context, channels, height, width = frames.shape
+    values, size = weights.shape[1:]
+    embedded = np.empty((batch, *base.shape), np.float32)
+    profile = np.zeros((batch, channels, width + height), np.uint8)
+    busy = np.empty(background.size, np.uint8)
+    for b in range(batch):
+        out, start = embedded[b].ravel(), base.ravel()
+        for i in range(len(out)):
+            out[i] = start[i]
+        ages, usual, past = (
+            motion_history[b].ravel(),
+            background.ravel(),
+            frames[b].reshape(context, -1),
+        )
+        for i in range(len(busy)):
+            busy[i] = ages[i]
+        for k in range(context):
+            frame = past[k]
+            for i in range(len(busy)):
+                busy[i] |= frame[i] ^ usual[i]
+        for at in np.flatnonzero(busy):
+            c, y, x = _coordinates(at, height, width)
+            profile[b, c, x] = max(profile[b, c, x], ages[at])
+            profile[b, c, width + y] = max(profile[b, c, width + y], ages[at])
+            tile, place = divmod(np.uint32(spots[c, y, x]), np.uint32(values))
+            for k in range(context + 1):
+                if k < context - 1:
+                    amount = f32(past[k + 1, at]) - f32(past[k, at])
+                else:
+                    amount = f32(past[k, at]) - f32(usual[at]) if k < context else f32(ages[at])
+                if amount != 0:
+                    for e in range(size):
+                        embedded[b, tile, e] += amount * weights[k, place, e]
+        for i in range(len(out)):
+            out[i] = max(out[i], np.float32(0))
+    return embedded, profile
+
+
+@compiled
+def windows(embedded: ndarray, neighbours: ndarray, owners: ndarray, tiles: ndarray) -> ndarray:
+    size = embedded.shape[2]
+    window = np.zeros((len(tiles), neighbours.shape[1], size), np.float32)
+    for row, n in np.ndindex(window.shape[:2]):
+        frame, tile = owners[row], neighbours[tiles[row], n]
+        if tile >= 0:
+            for e in range(size):
+                window[row, n, e] = embedded[frame, tile, e]
+    return window.reshape(len(tiles), neighbours.shape[1] * size)
+
+
+@compiled
+def _draw(weights: ndarray, noise: float) -> int:
+    sums = np.cumsum(weights)
+    return min(int(np.searchsorted(sums, (1 - noise) * sums[-1])), len(sums) - 1)
+
+
+@compiled
+def _still(motion_history: ndarray, pixels: ndarray) -> bool:
+    for pixel in pixels:  # noqa: SIM110, as numba has no `all` of a generator
+        if pixel >= 0 and motion_history[pixel]:
+            return False
+    return True
+
+
+@compiled
+def sample(
+    maps: ndarray,
+    first: ndarray,
+    tiles: ndarray,
+    pixels: ndarray,
+    motion_history: ndarray,
+    wanted: ndarray,
+    noise: ndarray,
+    mark_cutoff: float,
+    place_cutoff: float,
+    rare_cutoff: float,
+) -> ndarray:
+    """The next mark of each `wanted` frame."""
+    values, (height, width) = maps.shape[2], motion_history.shape[2:]
+    marks = np.zeros((len(wanted), MARK_SIZE), np.int64)
+    for m, b in enumerate(wanted):
+        odds = np.empty((first[b + 1] - first[b], 2 * values), np.float32)
+        total, likeliest = 0.0, 0.0
+        for row, sign, place in np.ndindex(len(odds), 2, values):
+            value = math.exp(min(maps[first[b] + row, DARKER + sign, place], np.float32(30)))
+            odds[row, sign * values + place] = value
+            total, likeliest = total + value, max(likeliest, value)
+        marked = total / (1 + total) > mark_cutoff + (1 - 2 * mark_cutoff) * noise[b, 0]
+        marked &= likeliest >= place_cutoff * total
+        rarest = rare_cutoff * (1 + total)
+        if not marked and likeliest < rarest:  # most frames
+            continue
+        sums = np.zeros(len(odds), np.float32)
+        for row, tile in enumerate(tiles[first[b] : first[b + 1]]):
+            if marked:
+                for choice in range(2 * values):
+                    odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest
+                    sums[row] += odds[row, choice]
+            elif _still(motion_history[b].ravel(), pixels[tile]):
+                for choice in range(2 * values):
+                    odds[row, choice] *= odds[row, choice] >= rarest
+                    sums[row] += odds[row, choice]
+        if marked or noise[b, 0] > 1 / (1 + sums.sum()):
+            row = _draw(sums, noise[b, 1])
+            sign, place = divmod(_draw(odds[row], noise[b, 2]), values)
+            pixel = pixels[tiles[first[b] + row], place]
+            if pixel >= 0:
+                marks[m, 0] = 2 * sign - 1
+                marks[m, 1], marks[m, 2], marks[m, 3] = _coordinates(pixel, height, width)
+    return marks
+
+
+@compiled
+def patches(
+    maps: ndarray,
+    keys: ndarray,
+    rows: ndarray,
+    frames: ndarray,
+    background: ndarray,
+    spots: ndarray,
+    marked: ndarray,
+    marks: ndarray,
+    radius: int,
+) -> tuple[ndarray, ndarray]:
+    """What the corrector sees around each mark, and where that is in `maps[:, 0]`, or -1."""
+    context, channels, height, width = frames.shape[1:]
+    values, side = maps.shape[2], 2 * radius + 1
+    size = channels * side * side
+    seen = np.zeros((len(marked), 3 * size + keys.shape[1]), np.float32)
+    targets = np.full((len(marked), size), -1)
+    for m, b in enumerate(marked):
+        for i, (c, down, across) in enumerate(np.ndindex(channels, side, side)):
+            wanted = marks[m, 2] + down - radius, marks[m, 3] + across - radius
+            y, x = min(max(wanted[0], 0), height - 1), min(max(wanted[1], 0), width - 1)
+            last = float(frames[b, context - 1, c, y, x])
+            seen[m, size + i] = (
+                MOTION_GAIN * (last - frames[b, max(context - 2, 0), c, y, x]) / LEVEL_UNIT
+            )
+            seen[m, 2 * size + i] = last / (2 * LEVEL_UNIT)
+            tile, place = divmod(spots[c, y, x], values)
+            row = rows[b, tile]
+            if row >= 0 and (y, x) == wanted:
+                targets[m, i] = row * values + place
+                under = background[c, y, x] if maps[row, CLEAR, place] > 0 else last
+                chance = 1 / (1 + math.exp(min(-maps[row, PAINT, place], 60.0)))
+                seen[m, i] = MOTION_GAIN * chance * (maps[row, LEVEL, place] - under / LEVEL_UNIT)
+        row = rows[b, spots[marks[m, 1], marks[m, 2], marks[m, 3]] // values]
+        for k in range(keys.shape[1] if row >= 0 else 0):
+            seen[m, 3 * size + k] = keys[row, k]
+    return seen, targets
+
+
+@compiled
+def shift_patches(maps: ndarray, targets: ndarray, shifts: ndarray) -> None:
+    for m, i in np.ndindex(targets.shape):
+        if targets[m, i] >= 0:
+            row, place = divmod(targets[m, i], maps.shape[2])
+            for kind in range(MAPS):
+                maps[row, kind, place] += shifts[m, kind, i]
+
+
+@compiled
+def paint(
+    maps: ndarray,
+    owners: ndarray,
+    tiles: ndarray,
+    pixels: ndarray,
+    background: ndarray,
+    frames: ndarray,
+    motion_history: ndarray,
+) -> ndarray:
+    """Draw on the newest of `frames` (B, context, flat), and age `motion_history` (B, flat).
+
+    Returns how each tile's values changed.
+    """
+    flat = motion_history.ravel()
+    for i in range(len(flat)):
+        flat[i] = max(flat[i], np.uint8(HISTORY_FADE)) - np.uint8(HISTORY_FADE)
+    changes = np.zeros((len(tiles), maps.shape[2]), np.float32)
+    for row, place in np.ndindex(changes.shape):
+        b, pixel = owners[row], pixels[tiles[row], place]
+        before = float(frames[b, -1, pixel]) if pixel >= 0 else 0.0
+        after = before
+        if maps[row, PAINT, place] > 0:
+            after = min(max(np.rint(LEVEL_UNIT * maps[row, LEVEL, place]), 0.0), 255.0)
+        elif maps[row, CLEAR, place] > 0 and pixel >= 0:
+            after = float(background[pixel])
+        changes[row, place] = after - before
+        if pixel >= 0:
+            frames[b, -1, pixel] = after
+            if abs(after - before) > FAINT:
+                motion_history[b, pixel] = 255
+    return changes

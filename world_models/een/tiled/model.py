@@ -1,0 +1,289 @@
+"""The tile model: an EEN whose z marks where its deterministic prediction goes wrong."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from eendream.een.base import EEN, Loss, LossOutput
+from eendream.een.heads import OutcomeHead
+from eendream.een.layers import frame_max
+from eendream.een.presets import Preset
+from eendream.een.tiled.corrector import Corrector, with_fixed_picture
+from eendream.een.tiled.gate import SUMMARY_WIDTH
+from eendream.een.tiled.grid import Grid
+from eendream.een.tiled.prediction import (
+    FAINT,
+    HISTORY_FADE,
+    LEVEL_UNIT,
+    MARK_SIZE,
+    MOTION_GAIN,
+    TOLERANCE,
+    TilePrediction,
+)
+from eendream.een.tiled.predictor import KEY_WIDTH, Predictor, PredictorOutput
+from eendream.episodes import Episodes, evenly_spaced
+from eendream.errors import require_range
+from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled, State
+from eendream.models.rollouts import Batch
+from eendream.recipe import Recipe
+
+GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
+BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
+USUAL_MARKS = 2.0  # a frame, at most
+BATCH_VALUES, SMALLEST_BATCH = 100_000, 32  # values in the moving tiles of one batch
+COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
+
+
+@dataclass(frozen=True)
+class TiledConfig:
+    backbone: Literal["tiled"] = "tiled"
+    loss: Loss = "l1"
+    tile: int = 6  # pixels a side
+    reach: int = 2  # a tile sees this many tiles in each direction
+    embedding: int = 48
+    width: int = 224
+    depth: int = 3
+    marks: int = 4  # the most in one z
+    radius: int = 10  # of the patch that a mark redraws
+    threshold: int = 32  # in grey levels; a smaller error never gets a mark
+    gate_odds: float = 0.005  # a tile with lower odds of changing is copied
+    mark_cutoff: float = 0.25  # these three shape only the sampling; see `TilePrediction.sample`
+    place_cutoff: float = 0.07
+    rare_cutoff: float = 3e-4
+    clock: bool = True  # whether a `Clock` helps to foresee the end
+
+    def __post_init__(self) -> None:
+        limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}
+        for name, most in (limits | {"marks": 64, "radius": 32, "threshold": 255}).items():
+            require_range(name, getattr(self, name), 1, most)
+        require_range("gate_odds", self.gate_odds, 1e-6, 1)
+
+    @property
+    def cutoffs(self) -> tuple[float, float, float]:
+        return float(self.mark_cutoff), float(self.place_cutoff), float(self.rare_cutoff)
+
+
+DREAM = Preset(
+    TiledConfig(),
+    rate=7e-3,
+    batch=160,
+    stage_one=0.08,
+    stream_length=10,
+    decay=0.75,
+    action_augmentation=0.5,
+    noise_augmentation=0.5,
+)
+
+
+class TiledEEN(EEN):
+    """Besides frames and actions, its state has a motion history: how lately each pixel changed."""
+
+    Config, PRESETS = TiledConfig, {"dream": DREAM}
+    threshold_offset: Tensor  # grey levels on top of the threshold
+
+    def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
+        super().__init__(recipe, config, rewards)
+        self.gate_level, self.beta = math.log(config.gate_odds), 1.0
+        self.history = max(recipe.context, 256 // HISTORY_FADE + 1)
+        self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
+        self.register_buffer("threshold_offset", torch.zeros(()))
+        self.grid = Grid(recipe.frame_shape, config.tile)
+        self.predictor = Predictor(
+            recipe,
+            self.grid,
+            config.embedding,
+            config.reach,
+            config.width,
+            config.depth,
+            config.clock,
+        )
+        self.corrector = Corrector(self.grid, config.radius, config.width)
+        self.outcome_features = nn.Linear(KEY_WIDTH + self.grid.values, KEY_WIDTH)
+        self.outcome = OutcomeHead(KEY_WIDTH + SUMMARY_WIDTH, rewards)
+
+    @classmethod
+    def default_preset(cls, recipe: Recipe) -> str | None:
+        return None if recipe.vector else "dream"
+
+    @classmethod
+    def configure(cls, config: Any, recipe: Recipe, changes: dict[str, Any]) -> Any:
+        colour = {"radius": COLOUR_RADIUS} if recipe.frame_shape[0] == 3 else {}
+        return replace(config, **colour | changes)
+
+    @classmethod
+    def fit_preset(
+        cls, preset: Preset, data: Episodes, batch: int | None, rate: float | None
+    ) -> Preset:
+        """A smaller batch and rate, where much moves and makes a frame dear."""
+        grid = Grid(data.recipe.frame_shape, preset.model.tile)
+        positions = evenly_spaced(data.positions("train"), 64)
+        changes = np.abs(data.frames(positions + 1).astype(np.int16) - data.frames(positions))
+        moving = (grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum() / len(positions)
+        affordable = 8 * round(BATCH_VALUES / max(grid.values * float(moving), 1) / 8)
+        batch = batch or min(max(affordable, SMALLEST_BATCH), DREAM.batch)
+        return replace(
+            preset, batch=batch, rate=rate or preset.rate * min(batch / DREAM.batch, 1) ** 0.5
+        )
+
+    @classmethod
+    def variant(cls, config: Any, fast: bool) -> type[EEN]:
+        from eendream.een.tiled.fast.model import FastTiledEEN
+
+        return FastTiledEEN if fast else TiledEEN
+
+    def marks(self, z: np.ndarray) -> list[tuple[str, int, int]]:
+        marks = z.reshape(-1, MARK_SIZE).astype(int).tolist()
+        return [("brighter" if sign > 0 else "darker", y, x) for sign, _, y, x in marks if sign]
+
+    def prepare(self, sample: Batch) -> None:
+        self.predictor.background[:] = self.grid.cut(sample.last).median(0).values
+
+    def set_progress(self, fraction: float) -> None:
+        """As in prioritised replay, f(x, 0) first dwells on rare frames, and is unbiased later."""
+        self.beta = min(max((fraction - BETA_RAMP[0]) / (BETA_RAMP[1] - BETA_RAMP[0]), 0), 1)
+
+    def after_step(self, counts: dict[str, float]) -> None:
+        """Where small errors are everywhere, keep the marks for the few that stand out."""
+        self.threshold_offset = (self.threshold_offset + counts["marks"] - USUAL_MARKS).clamp(min=0)
+        self.predictor.prior_bias.data.clamp_(
+            min=0
+        )  # a place that had no mark yet may still get one
+
+    def start(self, frames: Tensor, actions: Tensor) -> State:
+        motion_history = torch.zeros_like(frames[:, 0])
+        for step in range(1, frames.shape[1]):
+            motion_history = _faded(motion_history, frames[:, step - 1], frames[:, step])
+        return super().start(frames, actions) | {"motion_history": motion_history}
+
+    def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
+        motion_history = _faded(state["motion_history"], state["frames"][:, -1], frame)
+        return super().advance(state, actions, frame) | {"motion_history": motion_history}
+
+    def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
+        base = self.predictor(state, actions, self.gate_level)
+        tiles = base.last_tiles.clone()
+        z = torch.zeros(len(actions), self.config.marks, MARK_SIZE, device=actions.device)
+        for number, (prediction, marks) in enumerate(self._revisions(base, state, latent)):
+            tiles[prediction.frames, prediction.tiles] = prediction.picture().byte()
+            if marks is not None:
+                z[:, number] = marks
+        frame = self.grid.join(tiles)
+        rewards, terminated = self.outcome(self._outcome_input(base, tiles))
+        state = self.advance(state, actions, frame)
+        return Prediction(state, rewards, terminated, z.flatten(1))
+
+    def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
+        images = torch.stack([truth.frames[:, 0], truth.last, state["frames"][:, -1]], dim=1)
+        true_tiles, real_tiles, tiles = self.grid.cut(images.flatten(1, 2)).chunk(3, dim=2)
+        # Faint faults in our own last frame need no work, where nothing really moves.
+        difference = _difference(true_tiles, tiles)
+        moved = _difference(true_tiles, real_tiles)
+        changed = (difference.amax(2) > FAINT) | (moved.amax(2) > TOLERANCE)
+        # A young gate lets most tiles through, which would waste the first minutes.
+        most_tiles = (6 if conditional else 3) * int(changed.sum()) + 8 * len(tiles)
+        base = self.predictor(state, truth.actions, self.gate_level, most_tiles)
+        gate = F.binary_cross_entropy_with_logits(base.gate_logits, changed.float())
+        tiles = tiles.clone()
+
+        def outcome_loss() -> Tensor:
+            features = self._outcome_input(base, tiles)
+            return self.outcome.loss(features, truth.rewards, truth.terminated)
+
+        pictures, outcomes, prior, marked = [], list[Tensor](), gate.new_zeros(()), 0
+        for prediction, marks in self._revisions(base, state, Encoded(truth.frames)):
+            true = prediction.pick(true_tiles).float()
+            faint = (prediction.pick(moved) == 0) & (prediction.pick(difference) <= FAINT)
+            target = torch.where(faint & (true != prediction.background), prediction.before, true)
+            pictures.append(prediction.picture_loss(target, self.config.loss))
+            tiles[prediction.frames, prediction.tiles] = prediction.picture().byte()
+            if not outcomes:  # or reward and end would only ever be read off what z gave away
+                outcomes.append(outcome_loss())
+            if marks is None or not conditional:
+                break
+            prior = prior + prediction.prior_loss(marks)
+            marked += int(marks[:, 0].count_nonzero())
+        outcomes.append(outcome_loss())
+        ended = truth.terminated.float()
+        if self.config.clock:
+            outcomes.append(
+                F.binary_cross_entropy_with_logits(base.ending, ended, reduction="none")
+            )
+        outcome = OUTCOME_WEIGHT * torch.stack(outcomes).sum(0)
+        losses = {
+            "gate": GATE_WEIGHT * self.grid.tiles * gate,
+            "conditional": torch.stack(pictures)[1:].sum(0).mean(),
+            # Chance events are hard, so replay shows them too often. Their odds must stay true.
+            "deterministic": (pictures[0] / truth.oversampling**self.beta).mean(),
+            "prior": PRIOR_WEIGHT * (prior / truth.oversampling).mean(),
+            "outcome": outcome.mean(),
+        }
+        counts = {"marks": marked / len(tiles), "tiles": len(base.prediction.tiles) / len(tiles)}
+        priority = torch.stack([pictures[0], outcome], dim=1).detach()
+        return LossOutput(losses, counts, self.grid.join(tiles), priority)
+
+    def _revisions(
+        self, base: PredictorOutput, state: State, latent: Latent
+    ) -> Iterator[tuple[TilePrediction, Tensor | None]]:
+        """Each version of the prediction, with the marks that lead on from it.
+
+        A version holds only the frames that were marked, so calm frames cost one pass.
+        """
+        prediction = base.prediction
+        recent = state["frames"][:, [-min(2, self.recipe.context), -1]]
+        true_tiles = self.grid.cut(latent.truth[:, 0]) if isinstance(latent, Encoded) else None
+        for number in range(self.config.marks):
+            match latent:
+                case Given(z):
+                    marks = self.given_marks(z)[:, number]
+                case Sampled(noise):
+                    marks = self._sample(
+                        prediction, state, noise.view(len(noise), -1, 3)[:, number]
+                    )
+                case _:
+                    assert true_tiles is not None
+                    marks = prediction.encode(
+                        prediction.pick(true_tiles), self.config.threshold + self.threshold_offset
+                    )
+            yield prediction, marks
+            if not marks.any():
+                return
+            prediction = prediction.of_frames(marks[:, 0] != 0)
+            prediction = self.corrector(
+                with_fixed_picture(prediction) if number == 0 else prediction, marks, recent
+            )
+        yield prediction, None
+
+    def given_marks(self, z: Tensor) -> Tensor:
+        """Any z as marks, (B, marks, MARK_SIZE): within the frame, and up to the first blank."""
+        marks, largest = (
+            z.view(len(z), -1, MARK_SIZE).long(),
+            [x - 1 for x in self.recipe.frame_shape],
+        )
+        marks = marks.clamp(marks.new_tensor([-1, 0, 0, 0]), marks.new_tensor([1, *largest]))
+        return marks * marks[..., :1].abs().cumprod(1)
+
+    def _sample(self, prediction: TilePrediction, state: State, noise: Tensor) -> Tensor:
+        still = prediction.pick(self.grid.cut(state["motion_history"])).amax(1, keepdim=True) == 0
+        return prediction.sample(noise, still, *self.config.cutoffs)
+
+    def _outcome_input(self, base: PredictorOutput, tiles: Tensor) -> Tensor:
+        """Reward and end are read from the frame as drawn, so that they agree with it."""
+        prediction = base.prediction
+        changes = (prediction.pick(tiles) - prediction.before) * (MOTION_GAIN / LEVEL_UNIT)
+        features = self.outcome_features(torch.cat([prediction.keys, changes], dim=1))
+        return torch.cat([frame_max(features, prediction.frames, len(tiles)), base.summary], dim=1)
+
+
+def _difference(one: Tensor, other: Tensor) -> Tensor:
+    return torch.maximum(one, other) - torch.minimum(one, other)  # uint8 has no negatives
+
+
+def _faded(motion_history: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    moved = _difference(before, after).clamp(FAINT, FAINT + 1) - FAINT  # 0 or 1
+    return torch.maximum(motion_history.clamp(min=HISTORY_FADE) - HISTORY_FADE, 255 * moved)

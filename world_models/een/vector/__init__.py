@@ -1,0 +1,1 @@
+"""The EEN for vectors."""

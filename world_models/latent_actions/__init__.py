@@ -1,0 +1,1 @@
+"""Actions from z, for videos that have none."""

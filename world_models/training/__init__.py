@@ -1,0 +1,1 @@
+"""What all training shares: the resumable run folder, logging, processes and devices."""
