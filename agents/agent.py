@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol
@@ -18,7 +19,7 @@ from eendream.agents.network import loaded, new_policy, policy_for
 from eendream.agents.planner import Planner
 from eendream.agents.sb3_zip import read_zip
 from eendream.agents.scripted import SCRIPTS, ScriptedAgent
-from eendream.agents.user_policy import UserPolicy
+from eendream.agents.user_policy import UserPolicy, fingerprint
 from eendream.envs.core import open_world
 from eendream.envs.real.foreign import ForeignEnv
 from eendream.envs.sources import source_of
@@ -84,10 +85,10 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
             name = resolve_name(name)
         except (ImportError, AttributeError) as error:
             raise InputError(f"Cannot import the agent {name}: {error}") from error
-    if hasattr(name, "act"):
+    if hasattr(name, "act") and "first" in signature(name.act).parameters:
         _require_fit(getattr(name, "recipe", recipe), recipe, "The agent")
         return name
-    if callable(name) or hasattr(name, "predict"):
+    if callable(name) or hasattr(name, "predict") or hasattr(name, "act"):
         return UserPolicy(name)
     if not isinstance(name, str | Path):
         raise InputError(f"A {type(name).__name__} is no agent, function or SB3 model.")
@@ -129,11 +130,7 @@ def usual_agent(recipe: Recipe) -> str | Path:
 
 
 def agent_name(agent: AgentLike) -> str:
-    return (
-        str(agent)
-        if isinstance(agent, str | Path)
-        else getattr(agent, "__name__", type(agent).__name__)
-    )
+    return str(agent) if isinstance(agent, str | Path) else fingerprint(agent)
 
 
 def agent_recipe(agent: AgentLike, model: ModelLike | None = None) -> Recipe | None:

@@ -33,7 +33,7 @@ def score_agent(
     `model` is for a dream's id or for the planner. A real environment is seen through the recipe
     `like`, or else through the agent's.
     """
-    require_range("episodes", games, 1, 1_000_000)
+    require_range("The number of games", games, 1, 1_000_000)
     require_seed(seed)
     # The same seed gives every agent the same starts.
     starts, rng = np.random.default_rng(seed).spawn(2)

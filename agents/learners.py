@@ -34,7 +34,7 @@ Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS = 16, 32
 LEARNING_RATE = 7e-4
-LOOKING_STEPS = 50  # of random play, which show a policy the spread of vectors
+WARM_UP_STEPS = 50  # of random play, which show a policy the spread of vectors
 OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
     # Unnormalised, the small advantages of a game with many actions lose to the entropy bonus.
@@ -100,6 +100,8 @@ def make_learner(
     own: Arguments,
 ) -> OnPolicyAlgorithm:
     """`own` has the user's arguments for Stable-Baselines3."""
+    if algorithm not in SETTINGS:
+        raise InputError(f"algorithm must be one of {', '.join(SETTINGS)}, not {algorithm!r}.")
     recipe, (kind, settings) = envs.recipe, SETTINGS[algorithm]
     policy_class, options = policy_for(recipe)
     # One environment takes longer rollouts, so that an update sees as many steps.
@@ -123,7 +125,7 @@ def make_learner(
     policy.optimizer = Muon(policy, rate)
     policy.optimizer.register_step_pre_hook(lambda *_: _require_finite_gradients(policy))
     rng, seen = np.random.default_rng(seed), [learner.env.reset()]
-    for _ in range(LOOKING_STEPS * recipe.vector):
+    for _ in range(WARM_UP_STEPS * recipe.vector):
         seen.append(learner.env.step(recipe.random_actions(rng, envs.num_envs))[0])
     policy.features_extractor.fit(torch.as_tensor(np.concatenate(seen), device=policy.device))  # type: ignore[arg-type]
     envs.episode_returns.clear()

@@ -30,11 +30,12 @@ def train_loop(
     minutes: float | None = None,
     rounds: int | None = None,
     env_kwargs: Arguments = None,
-    preset: Preset | None = None,
+    preset: Preset | str | None = None,
     discount: float | None = None,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
+    **framing: Any,
 ) -> None:
     """`out` becomes the newest agent's folder. Each stage has its own folder there, and resumes.
 
@@ -47,10 +48,12 @@ def train_loop(
     require_range("rounds", rounds, 1, 100)
     require_range("real-steps", real_steps, FEWEST_STEPS * rounds, MOST_STEPS)
     require_range("minutes", minutes, 0.01 * rounds, 1_000_000)
-    source, out = find_source(env, env_kwargs), Path(out).expanduser()
+    source, out = find_source(env, env_kwargs, **framing), Path(out).expanduser()
     settings: dict[str, Any] = {"env_id": source.env_id, "real_steps": real_steps}
     settings |= {"minutes": minutes, "rounds": rounds, "seed": seed}
-    settings["preset"] = asdict(preset or find_preset(None, source.recipe))
+    settings["preset"] = asdict(
+        preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
+    )
     config = {"recipe": asdict(source.recipe), "command": command}
     minutes, data = minutes / rounds, out / "data"
     with storage.claim(out, "agent", settings):
@@ -68,7 +71,7 @@ def train_loop(
             episodes = Episodes(data)
             options: dict[str, Any] = {"seed": seed, "device": device, "command": command}
             budget = Budget(MODEL_SHARE * minutes)
-            sized = preset or preset_for(episodes)
+            sized = preset if isinstance(preset, Preset) else preset_for(episodes, preset)
             train_een(episodes, folder / "model", sized, budget, start_from=model, **options)
             try:
                 train_agent(

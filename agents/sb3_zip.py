@@ -26,9 +26,9 @@ def read_zip(path: Path, recipe: Recipe) -> ActorCriticPolicy:
             raise InputError("It unpacks to more than the limit of 1 GiB a file.")
         data, stored = json.loads(archive.read("data")), io.BytesIO(archive.read("policy.pth"))
         weights = torch.load(stored, map_location="cpu", weights_only=True)
-        _require_stock(data, recipe)
         if "action_net.weight" not in weights:
-            raise InputError("It is not an A2C or PPO policy.")
+            raise InputError("It is not an A2C or PPO policy. Give any other as MODULE:NAME.")
+        _require_stock(data, recipe)
         weights |= _joint_actions(weights, data.get("action_space", {}))
         sizes = {
             x: [

@@ -1,13 +1,16 @@
 """A user's function or Stable-Baselines3 model as an agent."""
 
+import hashlib
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.base_class import BaseAlgorithm
+import torch
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from eendream.errors import InputError
+from eendream.recipe import as_array
 from eendream.training.devices import seeded
 
 
@@ -15,9 +18,12 @@ class UserPolicy:
     """It plays one environment. A function that has a `reset()` hears of each episode's start."""
 
     def __init__(self, policy: Any) -> None:
+        if getattr(policy, "__name__", "") == "predict":  # it returns a state beside the action
+            policy = getattr(policy, "__self__", policy)
         self.policy, self.memory, self.sb3 = policy, None, hasattr(policy, "predict")
         self.normaliser = getattr(policy, "get_vec_normalize_env", lambda: None)()
-        if isinstance(policy, BaseAlgorithm) and self.normaliser is None:
+        # The other algorithms keep this for a purpose of their own, so it tells nothing there.
+        if isinstance(policy, OnPolicyAlgorithm) and self.normaliser is None:
             raw: Any = policy._last_original_obs
             if raw is not None and np.ndim(raw) == 2 and not np.array_equal(raw, policy._last_obs):  # type: ignore[arg-type]
                 raise InputError(
@@ -37,12 +43,24 @@ class UserPolicy:
         if not self.sb3:
             if first and hasattr(self.policy, "reset"):
                 self.policy.reset()
-            return self.policy(observation)
+            return as_array(getattr(self.policy, "act", self.policy)(observation)) + 0  # True is 1
         if self.normaliser is not None:
             observation = self.normaliser.normalize_obs(observation)
-        greedy = not isinstance(self.policy, OnPolicyAlgorithm)  # the others sample, as ours do
+        greedy = not isinstance(self.policy, OnPolicyAlgorithm | ActorCriticPolicy)
         with seeded(int(rng.integers(2**31))):
             action, self.memory = self.policy.predict(
                 observation, self.memory, np.array([first]), deterministic=greedy
             )
         return action
+
+
+def fingerprint(policy: Any) -> str:
+    """Tells one lambda or model from another, so that a run resumes only with the same."""
+    network, digest = getattr(policy, "policy", policy), hashlib.sha256()
+    if isinstance(network, torch.nn.Module):
+        for weights in network.parameters():
+            digest.update(weights.detach().cpu().numpy().tobytes())
+    elif code := getattr(policy, "__code__", None):
+        constants = [x for x in code.co_consts if isinstance(x, int | float | str)]
+        digest.update(code.co_code + repr((constants, code.co_names)).encode())
+    return f"{getattr(policy, '__name__', type(policy).__name__)} {digest.hexdigest()[:6]}"

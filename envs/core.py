@@ -15,7 +15,7 @@ from eendream.episodes import Data, open_data
 from eendream.errors import InputError, require_range
 from eendream.latent_actions.moves import Moves
 from eendream.models import open_model
-from eendream.models.protocol import Encoded, Latent, State, WorldModel, put_rows
+from eendream.models.protocol import Encoded, Latent, State, WorldModel, put_rows, require_frames
 from eendream.models.rollouts import draw_latent, observed_state, on_device, real_state
 from eendream.models.stored import ModelLike, model_name
 
@@ -105,7 +105,7 @@ class Dreams:
             fresh = self._fitted(Snapshot(state, np.zeros(1, np.int64)), count)
         else:
             fresh = self._starts(rng, count, options.get("start"))
-        self._require_frames(fresh.state, count)
+        require_frames(self.model, fresh.state, count)
         if which is None:
             self.state, self._positions = fresh.state, fresh.positions
         else:
@@ -129,7 +129,7 @@ class Dreams:
         else:
             latent = draw_latent(self.model, self.latent, self.count, rng)
         prediction = self.model.step(self.state, taken, latent)
-        self._require_frames(prediction.state, self.count)
+        require_frames(self.model, prediction.state, self.count)
         self.state = prediction.state
         results = prediction.rewards, prediction.terminated, prediction.z
         rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)
@@ -162,16 +162,10 @@ class Dreams:
         if not self.state:
             raise InputError("Call reset() first.")
 
-    def _require_frames(self, state: State, count: int) -> None:
-        """A user's model could otherwise give wrong observations without a word."""
-        recipe, frames = self.recipe, state["frames"]
-        shape, dtype = (count, recipe.context, *recipe.frame_shape), f"torch.{recipe.dtype}"
-        if (frames.shape, str(frames.dtype)) != (shape, dtype):
-            got = f"{frames.dtype} {tuple(frames.shape)}"
-            raise InputError(f"The model's state['frames'] must be {dtype} {shape}, not {got}.")
-
     def _starts(self, rng: np.random.Generator, count: int, wanted: int | None) -> Snapshot:
         choices = self.model.start_count if self.data is None else len(self.data_starts)
+        if choices == 0:
+            raise InputError("The model has no start states. Train it, or give data=.")
         starts = rng.integers(choices, size=count)
         if wanted is not None:
             if np.ndim(wanted) or wanted % 1:

@@ -19,9 +19,18 @@ from eendream.recipe import ATARI, PICTURES, RENDERED, VECTORS, Recipe, atari_id
 
 EnvLike = str | gym.Env | Callable[..., gym.Env]  # a name or an id, an environment, or a factory
 Arguments = dict[str, Any] | None
+# Wrappers that change no observation, action or reward.
+WATCHERS = [
+    "PassiveEnvChecker",
+    "OrderEnforcing",
+    "TimeLimit",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "Monitor",
+]
 
 
-class Borrowed(gym.Wrapper):
+class KeepOpen(gym.Wrapper):
     """A user's own object, which is theirs to close."""
 
     def close(self) -> None:
@@ -87,8 +96,8 @@ def _own_source(env: Any, env_kwargs: dict[str, Any], like: Recipe | None, frami
     game = env if single or not callable(env) else env(**env_kwargs)
     if not isinstance(game, gym.Env):
         raise InputError(f"A {type(game).__name__} is no single Gymnasium environment.")
-    factory = partial(Borrowed, env) if single else partial(env, **env_kwargs)
-    inner, spec = game.unwrapped, game.spec
+    factory = partial(KeepOpen, env) if single else partial(env, **env_kwargs)
+    inner = game.unwrapped
     unchanged = (game.observation_space, game.action_space) == (
         inner.observation_space,
         inner.action_space,
@@ -96,18 +105,33 @@ def _own_source(env: Any, env_kwargs: dict[str, Any], like: Recipe | None, frami
     if isinstance(inner, FrameEnv) and unchanged and not any(framing.values()):
         recipe, twin = inner.recipe, factory
     else:
-        # Only what an id and its arguments make again is stored as that, and so gets a twin.
-        usual = gym.registry.get(spec.id) if spec and not spec.additional_wrappers else None
-        arguments = usual and spec and spaces.own_arguments(spec.kwargs, usual.kwargs)
-        name = spec.id if spec else type(inner).__name__
-        name += ", as a user made it" * (arguments is None)
+        name, arguments = _identity(game)
         if like is None or like.source != name:
-            like = foreign.recipe_for(name, lambda **_: Borrowed(game), **framing)
-        recipe = replace(like, env_kwargs=arguments or {})
+            like = foreign.recipe_for(name, lambda **_: KeepOpen(game), **framing)
+        recipe = replace(like, env_kwargs=arguments)
         twin = partial(foreign.ForeignEnv, recipe, factory=factory)  # type: ignore[assignment]
     if not single:
-        game.close()
+        with factory() as other, game:
+            if other.unwrapped is inner:
+                raise InputError("A factory must make a new environment. Give this one itself.")
     return replace(source_of(recipe), factory=twin, single=single)
+
+
+def _identity(game: gym.Env) -> tuple[str, dict[str, Any]]:
+    """Its id and arguments, if those make it again. Any other name gets no twin."""
+    spec, inner = game.spec, game.unwrapped
+    usual = gym.registry.get(spec.id) if spec else None
+    arguments = spaces.own_arguments(spec.kwargs, usual.kwargs) if spec and usual else None
+    changes = []
+    while isinstance(game, gym.Wrapper):
+        changes += [type(game).__name__] * (type(game).__name__ not in WATCHERS)
+        game = game.env
+    if spec and usual and spec.max_episode_steps != usual.max_episode_steps:
+        changes.append(f"a limit of {spec.max_episode_steps} steps")
+    name = spec.id if spec else type(inner).__name__
+    if arguments is None or changes:
+        return f"{name} ({', '.join(changes) or 'an object'})", arguments or {}
+    return name, arguments
 
 
 def has_twin(recipe: Recipe) -> bool:

@@ -14,13 +14,15 @@ from eendream.errors import InputError
 
 
 class DreamVecEnv(VecEnv):
-    """Takes a dream's id, and the arguments of `gym.make_vec`.
+    """Takes a dream's id or a model, and the arguments of `gym.make_vec`.
 
     At the dream's horizon it gives `terminal_observation` and `TimeLimit.truncated`, so that the
     learner bootstraps. Like SB3's `Monitor`, it reports each finished `episode`.
     """
 
-    def __init__(self, env_id: str, num_envs: int = 32, **options: Any) -> None:
+    def __init__(self, env_id: Any, num_envs: int = 32, **options: Any) -> None:
+        if not isinstance(env_id, str):
+            env_id, options["model"] = "EENDream-v0", env_id
         if not is_dream(env_id):
             raise InputError(f"{env_id} is no dream. Use Stable-Baselines3's make_vec_env for it.")
         mode = AutoresetMode(options.pop("autoreset_mode", "SameStep"))

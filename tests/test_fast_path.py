@@ -52,7 +52,7 @@ def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
     model.predictor.gate.near.bias += 1
-    model.prepare(Batch(frames[:, 0], *[None] * 5))
+    model.init_statistics(Batch(frames[:, 0], *[None] * 5))
     model.freeze()
     same, marked = agreement(model, model.start(frames, actions), actions[:, 0], mode)
     assert same > 0.95 and marked > 0.1

@@ -19,7 +19,7 @@ from toys import FORK, LEFT, MIDDLE, SEED, SMALL
 
 import eendream
 from eendream import Budget, InputError, record, score_agent
-from eendream.envs.make import has_twin, make_twin
+from eendream.envs.make import find_source, has_twin, make_twin
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,8 @@ def page(tmp_path_factory):
     text, names = (Path(__file__).parents[1] / "docs/own-model.md").read_text(), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("page"))
-        exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+        for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+            exec(code, names)
     return SimpleNamespace(folder=folder, **names)
 
 
@@ -40,6 +41,43 @@ def test_the_manuals_model_learns_and_is_stored(page):
         env = gym.make("EENDream-v0", model=model)
         frames.append([env.reset(seed=0)[0], env.step([1.0])[0]])
     assert np.array_equal(*frames) and frames[0][1][1] == pytest.approx(0.0015, abs=0.0008)
+
+
+def test_the_manuals_backbone_learns_and_a_slip_in_it_is_named(page, tmp_path, monkeypatch):
+    lake = eendream.Episodes(page.folder / "data/lake")
+    scores = eendream.evaluate_psnr(page.folder / "runs/mlp", lake, k=8)["psnr"]
+    assert scores["een"][-1] > 20
+    monkeypatch.setattr(page.MLP, "step", lambda _, state, *rest: eendream.Prediction(state))
+    with pytest.raises(InputError, match="step must return z"):
+        eendream.train_een(lake, tmp_path, "mlp", Budget(steps=1))
+
+
+def test_a_budget_serves_a_second_run(tmp_path):
+    budget = Budget(steps=32)
+    for name in "ab":
+        eendream.train_agent(Dial, tmp_path / name, budget)
+        assert (tmp_path / name / "weights.safetensors").exists()
+
+
+def test_different_objects_do_not_pass_for_one(tmp_path):
+    record("CartPole-v1", tmp_path, 5, lambda _: 0)
+    with pytest.raises(InputError, match="other work"):
+        record("CartPole-v1", tmp_path, 5, lambda _: 1)
+    dial, short = Dial(), gym.make("CartPole-v1", max_episode_steps=5)
+    with pytest.raises(InputError, match="must make a new"):
+        score_agent("random", lambda: dial)
+    assert not has_twin(find_source(short).recipe)
+    assert has_twin(
+        find_source(gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))).recipe
+    )
+
+
+def test_a_trained_off_policy_model_plays():
+    model = DQN("MlpPolicy", "CartPole-v1", buffer_size=50).learn(20)
+    assert (
+        score_agent(model, "CartPole-v1", 2)["scores"]
+        == score_agent(model.predict, "CartPole-v1", 2)["scores"]
+    )
 
 
 def test_a_stored_model_imports_nothing(page):
@@ -211,3 +249,11 @@ def test_each_special_measure_can_be_turned_off(fork, tmp_path, run, refusal):
 
 def test_every_main_call_imports_from_the_package():
     assert all(callable(getattr(eendream, name)) for name in eendream.__all__)
+
+
+def test_the_manuals_python_page_runs(tmp_path, monkeypatch):
+    text, names = (Path(__file__).parents[1] / "docs/python.md").read_text(), {}
+    monkeypatch.chdir(tmp_path)
+    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(code.replace("minutes=0.5", "steps=2"), names)
+    assert names["env"].action_space.contains(names["action"])

@@ -12,10 +12,10 @@ import tyro
 from tqdm import tqdm
 
 from eendream import storage
-from eendream.agents.agent import load_agent, usual_agent
+from eendream.agents.agent import act_in, load_agent, usual_agent
 from eendream.envs.base import RENDER_FPS
 from eendream.envs.dream import DreamEnv
-from eendream.envs.make import make_twin
+from eendream.envs.make import find_source, make_twin
 from eendream.episodes import Episodes, evenly_spaced, open_data
 from eendream.errors import InputError, require_range, require_seed
 from eendream.evaluation import pictures
@@ -55,7 +55,10 @@ def _played(options: Render, steps: int) -> Iterator[Panels]:
     dream = DreamEnv(model=options.model, latent=options.latent)
     envs: dict[str, Any] = {"dream": dream}
     if options.real:
-        envs = {"real": make_twin(dream.recipe).unwrapped} | envs
+        given = (
+            dream.recipe if options.real is True else find_source(options.real, like=dream.recipe)
+        )
+        envs = {"real": make_twin(given)} | envs
     name = options.agent or usual_agent(dream.recipe)
     plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
     for _ in range(steps + 1):
@@ -63,14 +66,14 @@ def _played(options: Render, steps: int) -> Iterator[Panels]:
 
 
 def _pictures(env: Any, player: Any, options: Render) -> Iterator[np.ndarray]:
-    agent = load_agent(player, env.recipe, options.model)
-    size, rng = env.recipe.scaled_size(options.scale), np.random.default_rng(options.seed)
+    agent = load_agent(player, env.unwrapped.recipe, options.model)
+    size, rng = env.unwrapped.recipe.scaled_size(options.scale), np.random.default_rng(options.seed)
     observation, ended = env.reset(seed=options.seed)[0], False
     for step in itertools.count():
-        yield env.picture(size)
+        yield env.unwrapped.picture(size)
         if ended:
             observation, _ = env.reset()
-        action = agent.act(observation[None], rng, ended or step == 0)[0]
+        action = act_in(agent, [env], observation[None], rng, ended or step == 0)[0]
         observation, _, terminated, truncated, _ = env.step(action)
         ended = terminated or truncated
 

@@ -69,7 +69,7 @@ class Budget:
     def spending(self, title: str, shown: bool = True) -> Iterator[None]:
         """Show progress. Ctrl-C lets the body finish its step and save, and is raised after it."""
         self._start = time.monotonic() - self.seconds_done
-        self._saved_at = self.seconds_done
+        self._saved_at, self.interrupted = self.seconds_done, False
         self._bar = tqdm(
             desc=title,
             disable=not shown,

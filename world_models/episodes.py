@@ -169,7 +169,7 @@ class Episodes:
         if len(positions) == 0:
             raise InputError(
                 f"{self.name} has no {split or 'recorded'} episode of {ahead} or more steps "
-                f"among its {len(self.starts)} episodes. Collect more."
+                f"among its {len(self.starts)} episodes. Collect more, or look fewer steps ahead."
             )
         return positions
 

@@ -34,6 +34,8 @@ class Recipe:
     pixel_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # so that it equals what JSON gives back
+            object.__setattr__(self, name, as_tuples(value))
         require_range("The context", self.context, 1, LONGEST_CONTEXT)
         require_range("The number of actions", len(self.actions), 1, MOST_ACTIONS)
         if self.vector:
@@ -49,7 +51,7 @@ class Recipe:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Recipe":
-        return cls(**{key: _frozen(value) for key, value in stored.items()})
+        return cls(**stored)
 
     @property
     def vector(self) -> bool:
@@ -154,5 +156,5 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value

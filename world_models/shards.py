@@ -170,9 +170,13 @@ class EpisodeWriter:
 
 @contextmanager
 def write_episodes(
-    folder: str | Path, recipe: Recipe, settings: dict[str, Any], complete: bool = True
+    folder: str | Path,
+    recipe: Recipe,
+    settings: dict[str, Any] | None = None,
+    complete: bool = True,
 ) -> Iterator[EpisodeWriter]:
     """Begin a data set, or add to one that was begun with the same `settings`."""
+    settings = settings or {}
     with storage.claim(folder := Path(folder).expanduser(), "episodes", settings):
         writer = EpisodeWriter(folder, recipe, settings, complete)
         try:

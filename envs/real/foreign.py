@@ -51,7 +51,9 @@ def recipe_for(
             raise InputError(f"{name} has neither image observations nor rgb_array rendering.")
         with open_game(render_mode="rgb_array") as drawn:
             if drawn.render_mode != "rgb_array":
-                raise InputError(f"Make {name} with render_mode='rgb_array', to record that.")
+                raise InputError(
+                    f"{name} must be recorded by its rendering: give it render_mode='rgb_array'."
+                )
             _reset(drawn, 0)
             picture = _rendering(drawn)
         levels = layouts.checked_range(pixel_range) or layouts.find_range([picture], (0, 255))

@@ -16,7 +16,7 @@ from eendream.episodes import Episodes
 from eendream.errors import require_range
 from eendream.models import State, WorldModel
 from eendream.models.rollouts import Batch
-from eendream.recipe import Recipe
+from eendream.recipe import Recipe, as_tuples
 
 MOST_START_BYTES = 2**31
 
@@ -27,10 +27,10 @@ Loss = Literal["l1", "l2"]
 class LossOutput:
     """What a model makes of one training batch."""
 
-    losses: dict[str, Tensor]  # their sum is minimised
-    counts: dict[str, float]  # other figures to log
+    losses: dict[str, Tensor]  # scalars, whose sum is minimised
+    metrics: dict[str, float]  # to log
     frame: Tensor  # the model's own next frame, uint8 (B, C, H, W)
-    priority: Tensor  # losses of each sample that count alike, whatever their size: (B, kinds)
+    priority: Tensor  # for replay: each sample's loss (B,), or several to weigh equally (B, k)
 
 
 def pixel_loss(error: Tensor, loss: Loss) -> Tensor:
@@ -54,8 +54,8 @@ class EEN(WorldModel):
     start_indices: Tensor  # which of them make up each state, (N, history)
     start_actions: Tensor  # (N, history)
 
-    def __init__(self, recipe: Recipe, config: Any, rewards: tuple[float, ...]) -> None:
-        """`rewards` are the values for its `OutcomeHead`."""
+    def __init__(self, recipe: Recipe, config: Any, reward_values: tuple[float, ...]) -> None:
+        """`reward_values` are for its `OutcomeHead`."""
         super().__init__(recipe)
         self.config = config
 
@@ -84,20 +84,20 @@ class EEN(WorldModel):
         }
 
     def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
-        """The losses of stage one, or with `conditional` of stage two."""
+        """Stage one has z = 0. Stage two, with `conditional`, encodes z from the true frames."""
         raise NotImplementedError
 
-    def prepare(self, sample: Batch) -> None:
+    def init_statistics(self, sample: Batch) -> None:
         """Called before a new model's training, with a sample of its steps."""
 
-    def see_data(self, sample: Batch) -> None:
+    def on_train_start(self, sample: Batch) -> None:
         """Called before any training, also of a trained model on new data."""
 
     def set_progress(self, fraction: float) -> None:
         """Called before each step of training, with the share of the budget that is spent."""
 
-    def after_step(self, counts: dict[str, float]) -> None:
-        """Called after each step of training, with its output's counts."""
+    def after_step(self, metrics: dict[str, float]) -> None:
+        """Called after each step of training, with its output's metrics."""
 
     def begin_stage_two(self) -> None:
         """Called once, between the stages."""
@@ -105,7 +105,7 @@ class EEN(WorldModel):
     # For `find_preset` and `preset_for`.
 
     @classmethod
-    def takes(cls, recipe: Recipe) -> bool:
+    def supports(cls, recipe: Recipe) -> bool:
         return not recipe.vector
 
     @classmethod
@@ -131,7 +131,9 @@ class EEN(WorldModel):
 
     @classmethod
     def from_config(cls, recipe: Recipe, config: dict[str, Any], fast: bool) -> "EEN":
-        kind = cls.variant(sizes := cls.Config(**config["model"]), fast)
+        kind = cls.variant(
+            sizes := cls.Config(**{x: as_tuples(v) for x, v in config["model"].items()}), fast
+        )
         return kind(recipe, sizes, tuple(map(float, config["rewards"])))
 
     @classmethod
@@ -142,7 +144,7 @@ class EEN(WorldModel):
     def to_tensors(self) -> dict[str, Tensor]:
         tensors = super().to_tensors()
         if not self.recipe.vector:  # the others are small, and exact
-            tensors |= storage.halved(self.state_dict())
+            tensors |= storage.halved(dict(self.named_parameters()))
         packed = zlib.compress(tensors.pop("start_frames").cpu().numpy().tobytes(), 9)
         return tensors | {
             "packed_start_frames": torch.frombuffer(bytearray(packed), dtype=torch.uint8)

@@ -78,7 +78,7 @@ class OutcomeHead(nn.Module):
         return rewards, logits[:, 0] > 0
 
     def adopt(self, values: Tensor) -> None:
-        """Switch to other reward values. A new one starts as a less likely twin of its nearest."""
+        """Switch to other reward values. A new one starts as a less likely copy of its nearest."""
         gaps, nearest = (values[:, None] - self.values).abs().min(1)
         last, rows = self.layers[-1], F.pad(1 + nearest, (1, 0))
         assert isinstance(last, nn.Linear)

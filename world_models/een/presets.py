@@ -22,7 +22,7 @@ class Preset:
     decay: float = 0.5  # the share of the budget, at its end, over which the rate falls to zero
     minutes: float = 30  # the usual budget
     action_augmentation: float = 0  # the share of still contexts that get other past actions
-    noise_augmentation: float = 0  # the share of rollouts that start with specks
+    noise_augmentation: float = 0  # the share of rollouts that start with a few noisy pixels
     keep_best: bool = True  # the weights with the lowest validation errors, and not the last
 
     def __post_init__(self) -> None:
@@ -54,14 +54,21 @@ def find_preset(name: str | None, recipe: Recipe, **changes: Any) -> Preset:
     Changes that are not None may be to any field of the preset or of its model's config.
     """
     kinds = [model_class(backbone) for backbone in BACKBONES]
-    known = {key: x for kind in kinds for key, x in getattr(kind, "PRESETS", {}).items()}
+    known: dict[str, Preset] = {}
+    for backbone, kind in zip(BACKBONES, kinds, strict=True):
+        for key, x in getattr(kind, "PRESETS", {}).items():
+            if known.setdefault(key, x) is not x or x.model.backbone != backbone:
+                raise InputError(
+                    f"The preset '{key}' of {kind.__name__} needs a name of its own, and a Config "
+                    f"whose backbone is '{backbone}'."
+                )
     defaults = (kind.default_preset(recipe) for kind in kinds if hasattr(kind, "PRESETS"))
     name = name or next(filter(None, defaults))
     if name not in known:
         raise InputError(f"There is no preset '{name}'. Choose from {', '.join(known)}.")
     preset = known[name]
     kind = model_class(preset.model.backbone)
-    if not kind.takes(recipe):
+    if not kind.supports(recipe):
         raise InputError(f"The '{name}' preset does not take frames of shape {recipe.frame_shape}.")
     changes = {key: value for key, value in changes.items() if value is not None}
     usual = {x.name: getattr(each, x.name) for each in (preset, preset.model) for x in fields(each)}

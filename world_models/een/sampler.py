@@ -74,7 +74,7 @@ class Sampler(nn.Module):
         self, model: EEN, truth: Batch, own: Tensor, losses: Tensor, self_fed: float
     ) -> None:
         """Step on. The share `self_fed` of rollouts takes its `own` frame for the real."""
-        losses = losses.cpu()
+        losses = losses.detach().cpu().view(len(losses), -1)
         self.priority[self.positions] = (losses / losses.mean(0).clamp(min=1e-12)).mean(1).half()
         count = int(self_fed * self.rollouts)
         frames = torch.cat([own[:count], truth.frames[count:, 0]])

@@ -14,12 +14,13 @@ from eendream.een.heads import reward_values
 from eendream.een.presets import Preset, preset_for
 from eendream.een.trainer import Trainer
 from eendream.een.validation import report
-from eendream.episodes import Data, evenly_spaced, open_data
+from eendream.episodes import Data, Episodes, evenly_spaced, open_data
 from eendream.errors import InputError, require_seed
 from eendream.models import load_model, open_model
-from eendream.models.rollouts import on_device, real_batch
+from eendream.models.protocol import Encoded, require_frames
+from eendream.models.rollouts import on_device, real_batch, real_state
 from eendream.models.stored import ModelLike, build_model, model_digest, model_name
-from eendream.training.devices import pick_device
+from eendream.training.devices import pick_device, seeded
 from eendream.training.distributed import join_group
 
 SAMPLE_VALUES = 2**21  # in the frames that a new model gets to see first
@@ -60,15 +61,34 @@ def train_een(
         sample = real_batch(
             model, data, evenly_spaced(data.positions("train", model.predicted), count)
         )
-        model.prepare(sample)
+        model.init_statistics(sample)
         model.training_spans = on_device(model, data.training_spans())
         if start_from is not None:
             _inherit(model, start_from)
-        model.see_data(sample)
+        model.on_train_start(sample)
+        _check_outputs(model, data)
         trainer = Trainer(model, data, out, preset, budget, group, seed, start_from is not None)
         trainer.train(config)
         if group.is_rank_0:
             print(report(load_model(out, group.device, fast=False), data, trainer.samples))
+
+
+@torch.no_grad()
+def _check_outputs(model: EEN, data: Episodes) -> None:
+    """A new backbone's slip should be named now, and not deep in its training."""
+    positions = data.positions("train", model.predicted)[[0, -1]]
+    state, truth = real_state(model, data, positions), real_batch(model, data, positions)
+    with seeded(0):
+        prediction = model.eval().step(state, truth.actions, Encoded(truth.frames))
+        output = model.loss(state, truth, True)
+    require_frames(model.train(), prediction.state, 2)
+    rules = {
+        "step must return z, (B, latent_size)": prediction.z.shape == (2, model.latent_size),
+        "each of the losses must be a scalar": all(x.dim() == 0 for x in output.losses.values()),
+        "the loss's frame must have the data's dtype": output.frame.dtype == truth.last.dtype,
+    }
+    if broken := [rule for rule, holds in rules.items() if not holds]:
+        raise InputError(f"{type(model).__name__}: {broken[0]}.")
 
 
 def _inherit(model: EEN, start: ModelLike) -> None:

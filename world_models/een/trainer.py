@@ -147,12 +147,14 @@ class Trainer:
         self.optimizer.step()
 
         output = self.wrapper.output
-        model.after_step(dict(zip(output.counts, group.mean(*output.counts.values()), strict=True)))
+        model.after_step(
+            dict(zip(output.metrics, group.mean(*output.metrics.values()), strict=True))
+        )
         frames, priority = group.gather(output.frame), group.gather(output.priority)
         # A young model's frames are too poor to learn from, so scheduled sampling fades in.
         ramp = min(fraction / preset.stage_one - 1.5, step / SCHEDULED_SAMPLING_STEPS - 1)
         self.sampler.advance(model, truth, frames, priority, min(max(ramp, self.warm_start), 1))
-        return replace(output, counts=output.counts | {"rate": rate})
+        return replace(output, metrics=output.metrics | {"rate": rate})
 
     def _keep(self, output: LossOutput, before: float, stopped: bool) -> None:
         """Log, validate and save what is due, now that the budget has moved on from `before`."""
@@ -164,11 +166,11 @@ class Trainer:
         if budget.steps_done % STEPS_BETWEEN_LOGS == 1:
             losses = {name: loss.item() for name, loss in output.losses.items()}
             budget.show(stage=1 + self.progress.conditional, loss=sum(losses.values()))
-            self.logger.add(budget.steps_done, "train/", **losses, **output.counts)
+            self.logger.add(budget.steps_done, "train/", **losses, **output.metrics)
         if due(self.measurements):
             self._measure()
         if due(self.validations) or (stopped and not (self.out / storage.WEIGHTS).exists()):
-            # A stop must not add a rival, or the result would depend on it.
+            # Weights that Ctrl-C saves never count as the best, or the result would depend on it.
             self._validate_and_store(
                 competing=due(self.validations) and budget.fraction >= KEEP_BEST_FROM
             )

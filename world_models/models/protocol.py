@@ -180,3 +180,12 @@ class Adapter(WorldModel):
     @property
     def start_count(self) -> int:
         return getattr(self.model, "start_count", 1)
+
+
+def require_frames(model: WorldModel, state: State, count: int) -> None:
+    """A user's model could otherwise give wrong observations without a word."""
+    recipe, frames = model.recipe, state["frames"]
+    shape, dtype = (count, recipe.context, *recipe.frame_shape), f"torch.{recipe.dtype}"
+    if (frames.shape, str(frames.dtype)) != (shape, dtype):
+        got = f"{frames.dtype} {tuple(frames.shape)}"
+        raise InputError(f"The model's state['frames'] must be {dtype} {shape}, not {got}.")

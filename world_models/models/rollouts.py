@@ -12,7 +12,16 @@ from tqdm import tqdm
 
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled, State, WorldModel
+from eendream.models.protocol import (
+    Encoded,
+    Given,
+    Latent,
+    Prediction,
+    Sampled,
+    State,
+    WorldModel,
+    require_frames,
+)
 from eendream.recipe import as_array
 
 BATCH_VALUES, LARGEST_BATCH, GPU_FACTOR = 128 * 84 * 84, 4096, 16
@@ -105,7 +114,7 @@ def follow(
         else:
             latent = draw_latent(model, mode, len(positions), rng)
         prediction = model.step(state, on_device(model, actions), latent)
-        state = prediction.state
+        require_frames(model, state := prediction.state, len(positions))
         yield prediction
 
 

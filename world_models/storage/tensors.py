@@ -29,7 +29,10 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: Any = Non
 
 def halved(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """With the matrices in 16 bits. They are the bulk, and hold no tiny statistics."""
-    return {name: x.half() if x.dim() > 1 else x for name, x in weights.items()}
+    return {
+        name: x.half() if x.dim() > 1 and x.is_floating_point() else x
+        for name, x in weights.items()
+    }
 
 
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:

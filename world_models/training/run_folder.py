@@ -38,6 +38,8 @@ class RunFolder:
                 raise InputError(
                     f"{self.path} holds weights but no {CHECKPOINT}. Choose another folder."
                 )
+            else:  # the budget may have served another run
+                self.budget.seconds_done, self.budget.steps_done = 0.0, 0
             if writes and not self.budget.spent:
                 storage.write_config(self.path, kind, config)
                 self.save()

@@ -102,7 +102,7 @@ class ConvModel(EEN):
 
         return METHODS[config.method]
 
-    def prepare(self, sample: Batch) -> None:
+    def init_statistics(self, sample: Batch) -> None:
         if isinstance(self.f, Painter):
             self.f.background.data[:] = sample.last.median(0).values / 255
 

@@ -141,16 +141,18 @@ class TiledEEN(EEN):
         marks = z.reshape(-1, MARK_SIZE).astype(int).tolist()
         return [("brighter" if sign > 0 else "darker", y, x) for sign, _, y, x in marks if sign]
 
-    def prepare(self, sample: Batch) -> None:
+    def init_statistics(self, sample: Batch) -> None:
         self.predictor.background[:] = self.grid.cut(sample.last).median(0).values
 
     def set_progress(self, fraction: float) -> None:
         """As in prioritised replay, f(x, 0) first dwells on rare frames, and is unbiased later."""
         self.beta = min(max((fraction - BETA_RAMP[0]) / (BETA_RAMP[1] - BETA_RAMP[0]), 0), 1)
 
-    def after_step(self, counts: dict[str, float]) -> None:
+    def after_step(self, metrics: dict[str, float]) -> None:
         """Where small errors are everywhere, keep the marks for the few that stand out."""
-        self.threshold_offset = (self.threshold_offset + counts["marks"] - USUAL_MARKS).clamp(min=0)
+        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).clamp(
+            min=0
+        )
         self.predictor.prior_bias.data.clamp_(
             min=0
         )  # a place that had no mark yet may still get one
@@ -223,9 +225,9 @@ class TiledEEN(EEN):
             "prior": PRIOR_WEIGHT * (prior / truth.oversampling).mean(),
             "outcome": outcome.mean(),
         }
-        counts = {"marks": marked / len(tiles), "tiles": len(base.prediction.tiles) / len(tiles)}
+        metrics = {"marks": marked / len(tiles), "tiles": len(base.prediction.tiles) / len(tiles)}
         priority = torch.stack([pictures[0], outcome], dim=1).detach()
-        return LossOutput(losses, counts, self.grid.join(tiles), priority)
+        return LossOutput(losses, metrics, self.grid.join(tiles), priority)
 
     def _revisions(
         self, base: PredictorOutput, state: State, latent: Latent

@@ -75,14 +75,14 @@ class VectorEEN(EEN):
         self.outcome = OutcomeHead(width, rewards)
 
     @classmethod
-    def takes(cls, recipe: Recipe) -> bool:
+    def supports(cls, recipe: Recipe) -> bool:
         return recipe.vector
 
     @classmethod
     def default_preset(cls, recipe: Recipe) -> str | None:
         return "vector" if recipe.vector else None
 
-    def see_data(self, sample: Batch) -> None:
+    def on_train_start(self, sample: Batch) -> None:
         seen, ends = (
             torch.cat([sample.last, sample.frames[:, 0], self.data_range]),
             sample.terminated,
@@ -93,7 +93,7 @@ class VectorEEN(EEN):
             self.worst_end.copy_(sample.rewards[ends].min())
             self.ends_are_losses.copy_(self.worst_end < END_HORIZON * sample.rewards[~ends].mean())
 
-    def prepare(self, sample: Batch) -> None:
+    def init_statistics(self, sample: Batch) -> None:
         frames, following = sample.last, sample.frames[:, 0]
         self.mean[:] = self.data_range[:] = frames.mean(0)
         for scale, values in (self.std, frames - self.mean), (self.delta_scale, following - frames):
