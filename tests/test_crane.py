@@ -112,7 +112,7 @@ def test_the_assignment_preset_learns(walk, tmp_path, run):
         SEED,
     )
     run(*command, "--steps", 10)
-    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["reconstruction"] > 28
+    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["psnr"]["reconstruction"] > 28
     sizes = [tuple(layer.weight.shape) for layer in load_model(tmp_path).observation.layers]
     assert sizes == [(12, 4), (12, 12), (3, 12)]
 

@@ -42,9 +42,10 @@ def test_on_breakout(mode, breakout_data):
 @pytest.mark.parametrize("mode", ["sampled", "uniform"])
 @pytest.mark.parametrize("context, bounds", [(1, None), (3, None), (3, ((-1, 1), (0, 5)))])
 def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
+    config = replace(TINY_TILED.model, place_cutoff=0)  # a random prior favours no place
     with seeded(0):
         recipe = replace(FORK, frame_shape=(3, 10, 19), context=context, bounds=bounds)
-        model = FastTiledEEN(recipe, TINY_TILED.model, (0.0, 1.0)).requires_grad_(False)
+        model = FastTiledEEN(recipe, config, (0.0, 1.0)).requires_grad_(False)
         for weights in model.parameters():
             weights += 0.1 * torch.randn_like(weights)
         frames = torch.randint(256, (100, model.history, 3, 10, 19), dtype=torch.uint8)

@@ -12,7 +12,7 @@ from minari.data_collector import EpisodeBuffer
 
 from eendream import InputError
 from eendream.envs.make import make_twin
-from eendream.envs.real.foreign import recipe_for
+from eendream.envs.sources import find_source
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.recordings.convert import convert
@@ -68,7 +68,7 @@ def cart_pole(tmp_path, monkeypatch):
 
 def test_a_data_set_of_an_environment_fits_that_environment(cart_pole, tmp_path):
     data = convert(cart_pole, tmp_path / "out")
-    assert data.recipe == recipe_for("CartPole-v1")
+    assert data.recipe == find_source("CartPole-v1").recipe
     assert data.rows[3:].tolist() == [
         (True, 0, 0, False),
         (False, 1, 1, False),
@@ -134,7 +134,7 @@ def test_of_a_stack_the_newest_frame_is_kept_and_the_rest_is_named(cart_pole, tm
 def test_an_export_of_format_2_keeps_its_splits(cart_pole, tmp_path):
     path = cart_pole / "data" / "metadata.json"
     ours = {
-        "recipe": asdict(recipe_for("CartPole-v1")),
+        "recipe": asdict(find_source("CartPole-v1").recipe),
         "held_out": {"validation": [], "test": [0]},
     }
     path.write_text(json.dumps(json.loads(path.read_text()) | {"eendream": ours}))

@@ -42,7 +42,8 @@ class RunFolder:
                 self.budget.seconds_done, self.budget.steps_done = 0.0, 0
             if writes and not self.budget.spent:
                 storage.write_config(self.path, kind, config)
-                self.save()
+                if not (self.path / CHECKPOINT).exists():
+                    self.save()
             yield
 
     def save(self, weights: dict[str, torch.Tensor] | None = None, **figures: Any) -> None:

@@ -88,7 +88,7 @@ class TilePrediction:
     def encode(self, truth: Tensor, threshold: Tensor) -> Tensor:
         """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
         paint, level, _ = self.maps[:, :DARKER].detach().unbind(1)
-        mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), paint.sigmoid())
+        mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), (2 * paint).sigmoid())
         # On a toss-up the picture is right by luck at best. Its mean is wrong for either outcome,
         # so the prior learns that a mark must come.
         low, high = torch.stack([self.picture(), mean]).aminmax(dim=0)

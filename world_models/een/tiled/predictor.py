@@ -75,7 +75,7 @@ class Predictor(nn.Module):
         self.prior_bias = nn.Parameter(torch.zeros(grid.tiles, MAPS - DARKER, grid.values))
         with torch.no_grad():
             self.maps.bias.view(MAPS, -1)[PAINT] = -2
-            self.maps.bias.view(MAPS, -1)[DARKER:] = -7
+            self.maps.bias.view(MAPS, -1)[DARKER:] = -10
 
     def forward(
         self, state: State, actions: Tensor, gate_level: float, most_tiles: int | None = None
