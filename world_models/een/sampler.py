@@ -63,7 +63,8 @@ class Sampler(nn.Module):
             if share := self.preset.action_augmentation:
                 _vary_past_actions(model, state, data.actions(positions[fresh] + 1), share, rng)
             if share := self.preset.noise_augmentation:
-                noisy = (fresh < self.rollouts) & (rng.random(len(fresh)) < share)
+                # Not at every wrap, or a world of short episodes would be mostly noise.
+                noisy = (fresh < self.rollouts) & jumps[fresh] & (rng.random(len(fresh)) < share)
                 _add_noise(model, state["frames"], np.flatnonzero(noisy), rng)
             for name, value in state.items():
                 getattr(self, name)[fresh] = value
