@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from minari.data_collector import EpisodeBuffer
 
 from eendream import InputError
-from eendream.envs.make import make_twin
-from eendream.envs.sources import find_source
+from eendream.envs.make import find_source, make_twin
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.recordings.convert import convert
