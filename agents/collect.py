@@ -21,7 +21,8 @@ MOST_WORKERS, STEPS_A_WORKER = 8, 10_000  # an agent is far quicker on a batch
 # Each episode draws one of these chances a step to break off from its agent. Calm episodes
 # reach the late game; wild ones show misses, idling and actions that the agent avoids.
 EXPLORATION_CHANCES = (0.0, 0.01, 0.03, 0.15)
-LONGEST_HOLD = 60
+LONGEST_HOLD = 500
+LAZY_STARTS, SHORTEST_LAZY_START = 0.15, 16  # the share of episodes that begin with a long hold
 
 
 class Worker:
@@ -39,8 +40,7 @@ class Worker:
 
     def step(self, action: Any, writer: EpisodeWriter) -> None:
         if self.held_steps == 0 and self.rng.random() < self.chance:
-            self.held = self.recipe.random_actions(self.rng)
-            self.held_steps = min(self.rng.zipf(1.6), LONGEST_HOLD)
+            self._hold(min(self.rng.zipf(1.75), LONGEST_HOLD))
         if self.held_steps > 0:
             action, self.held_steps = self.held, self.held_steps - 1
         action = self.recipe.checked_actions(action)
@@ -63,6 +63,12 @@ class Worker:
         self.first = self.recipe.newest_frame(self.observation)
         self.steps = []
         self.chance, self.held_steps = self.explores * self.rng.choice(EXPLORATION_CHANCES), 0
+        # Doing nothing is the first cheat that an agent tries, so the dream must know its price.
+        if self.explores and self.rng.random() < LAZY_STARTS:
+            self._hold(int(np.exp(self.rng.uniform(*np.log([SHORTEST_LAZY_START, LONGEST_HOLD])))))
+
+    def _hold(self, steps: int) -> None:
+        self.held, self.held_steps = self.recipe.random_actions(self.rng), steps
 
 
 def record(
