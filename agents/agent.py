@@ -101,7 +101,8 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
     if name == "scripted":
         if defaults_for(recipe).player != name:
             raise InputError(
-                "Only flappybird, flapping, pusht, carracing and driving have scripted players."
+                "Only boxing, flappybird, flapping, pusht, carracing and driving have scripted "
+                "players."
             )
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")

@@ -19,6 +19,8 @@ class Defaults:
 DEFAULTS = {
     "breakout": Defaults("breakout-a2c", 100_000),
     "seaquest": Defaults("seaquest-a2c", 100_000, discount=0.99),
+    "pong": Defaults("pong-a2c", 100_000, discount=0.99),
+    "boxing": Defaults("scripted", 100_000),
     "flappybird": Defaults("scripted", 50_000, episode_steps=500),
     "flapping": Defaults("scripted", episode_steps=250),
     "pusht": Defaults("scripted", 50_000, episode_steps=60, horizon=10),

@@ -7,8 +7,11 @@ import numpy as np
 
 from eendream.recipe import Recipe
 
-# From the frames of one observation, int (context, 3, H, W), to an action.
+# From the frames of one observation, int (context, C, H, W), to an action.
 Script = Callable[[np.ndarray, np.random.Generator], Any]
+
+STICK = ((7, 2, 6), (4, 0, 3), (9, 5, 8))  # Atari's actions, as they lie around NOOP
+BOXING_STANCE = (5, 9)  # pixels down and across
 
 
 class ScriptedAgent:
@@ -92,4 +95,28 @@ def drive(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.array([1.5 * bearing, 0.7 - min(2 * abs(bearing), 1)]) + rng.normal(0, 0.3, 2)
 
 
-SCRIPTS: dict[str, Script] = {"FlappyBird": flap, "PushT": push, "CarRacing": drive}
+def boxers(frame: np.ndarray) -> list[np.ndarray]:
+    """The pixels of the white one and of the black one, each (rows and columns, pixels)."""
+    ring = frame[0, 14:72, 15:69]
+    return [np.array(np.nonzero(mask)) for mask in (ring > 190, ring < 50)]
+
+
+def box(frames: np.ndarray, rng: np.random.Generator) -> int:
+    """Keep a glove level with the other's nose, at arm's length, and punch."""
+    white, black = boxers(frames[-1])
+    if white.size == 0 or black.size == 0:
+        return int(rng.integers(18))
+    gap = np.median(black, axis=1) - np.median(white, axis=1)
+    move = gap - np.copysign(BOXING_STANCE, gap) + rng.normal(0, 0.5, 2)
+    down, right = (np.sign(move) * (abs(move) > 1)).astype(int)
+    stick = STICK[down + 1][right + 1]
+    punch = (abs(move) < (3, 5)).all() and rng.random() < 0.7
+    return (stick + 8 if stick else 1) if punch else stick
+
+
+SCRIPTS: dict[str, Script] = {
+    "ALE/Boxing-v5": box,
+    "FlappyBird": flap,
+    "PushT": push,
+    "CarRacing": drive,
+}

@@ -44,6 +44,8 @@ def _continuous(
 
 
 _STICK = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
+_JOYSTICK = ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK))
+_PADDLE = ("NOOP", "FIRE", "RIGHT", "LEFT", "RIGHTFIRE", "LEFTFIRE")
 _DRIVING = "frame skip 4, cruise control, no dashboard"
 
 _FLAPPY = Recipe("FlappyBird", "frame skip 2", (3, 128, 72), 4, ("NOOP", "FLAP"))
@@ -52,9 +54,9 @@ _POKE = _continuous("PushT", "a whole poke a step", (3, 240, 240), 1, "RIGHT", "
 
 _ALL = [
     _source("Breakout", _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT"))),
-    _source(
-        "Seaquest", _atari("Seaquest", ("NOOP", "FIRE", *_STICK, *(x + "FIRE" for x in _STICK)))
-    ),
+    _source("Seaquest", _atari("Seaquest", _JOYSTICK)),
+    _source("Pong", _atari("Pong", _PADDLE), shipped=False),
+    _source("Boxing", _atari("Boxing", _JOYSTICK), shipped=False),
     _source("FlappyBird", _FLAPPY),
     _source("Flapping", replace(_FLAPPY, preprocessing="frame skip 4"), shipped=False),
     _source(

@@ -24,6 +24,10 @@ class Evaluation:
     overwrite: bool = False
     """Replace output files that exist."""
 
+    def usual_picture(self, name: str) -> Path:
+        usual = (self.json or Path(name)).with_suffix(".png")
+        return usual if self.overwrite else storage.unused_name(usual)
+
 
 @dataclass(kw_only=True)
 class ModelEvaluation(Evaluation):
@@ -51,8 +55,7 @@ class ModelEvaluation(Evaluation):
         curves = figures["psnr"]
         print(f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}")
         print_table(axis, figures[axis], curves)
-        usual = (self.json or Path(name)).with_suffix(".png")
-        path = self.plot or (usual if self.overwrite else storage.unused_name(usual))
+        path = self.plot or self.usual_picture(name)
         plot_curves(path, (label, "PSNR (dB)"), {x: (figures[axis], curves[x]) for x in curves})
         print(f"Plot: {path}")
 
@@ -132,9 +135,41 @@ class AgentScore(Evaluation):
         return scored[self.agent] | {"random": scored["random"]}
 
 
+@dataclass(kw_only=True)
+class Twin(Evaluation):
+    """A dream against the real thing under simple policies, and what is wrong with it."""
+
+    model: tyro.conf.Positional[str]
+    episodes: int = 12
+    """For each policy."""
+    steps: int = 150
+    """The most in one episode."""
+    picture: Path | None = None
+    """A PNG with a real and a dreamed episode of each policy. By default a new one."""
+
+    def run(self) -> dict[str, Any]:
+        from eendream.agents.compare import MEASURES, evaluate_twin
+
+        if self.picture and self.picture.suffix.lower() != ".png":
+            raise InputError(f"Cannot draw to {self.picture}: its name must end in .png.")
+        if not self.overwrite:
+            storage.require_new(self.picture)
+        path = self.picture or self.usual_picture("twin")
+        figures = evaluate_twin(
+            self.model, None, self.episodes, self.steps, self.seed, picture=path
+        )
+        print(f"{'real / dream':26}" + "".join(f"{name:>18}" for name in MEASURES))
+        for policy, measures in figures["policies"].items():
+            pairs = ("{real:.1f} / {dream:.1f}".format(**x) for x in measures.values())
+            print(f"{policy:26}" + "".join(f"{pair:>18}" for pair in pairs))
+        print(*figures["faults"] or ["These policies find no fault in the dream."], sep="\n")
+        print(f"Picture: {path}")
+        return figures
+
+
 def main(arguments: Sequence[str]) -> None:
     options = tyro.extras.subcommand_cli_from_dict(
-        {"psnr": Psnr, "rollout": Rollout, "agent": AgentScore},
+        {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore},
         args=arguments,
         prog="eendream evaluate",
     )

@@ -12,6 +12,7 @@ _MODULES = {
     "agents.agent": ["load_agent"],
     "agents.clone": ["train_clone"],
     "agents.collect": ["record"],
+    "agents.compare": ["evaluate_twin"],
     "agents.evaluate": ["score_agent"],
     "agents.loop": ["train_loop"],
     "agents.planner": ["Planner"],
@@ -78,6 +79,8 @@ _register_pair("Seaquest", "atari:AtariEnv")
 _register_pair("FlappyBird", "flappy:FlappyEnv")
 _register_pair("PushT", "pusht:PushTEnv", 100)
 _register_pair("CarRacing", "racing:RacingEnv", 250)
+_register_twin("Pong", "atari:AtariEnv", None)
+_register_twin("Boxing", "atari:AtariEnv", None)
 _register_twin("Flapping", "flappy:FlappingEnv", None)
 _register_twin("Poke", "pusht:PokeEnv", 20)
 _register_twin("Driving", "racing:RacingEnv", 250)

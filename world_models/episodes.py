@@ -161,6 +161,34 @@ class Episodes:
     def episode_of(self, numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, numbers, side="right") - 1
 
+    def timers(self, numbers: np.ndarray) -> np.ndarray:
+        """The steps since each frame's episode began, and since that or its last reward: (B, 2)."""
+        last = [events[events.searchsorted(numbers, "right") - 1] for events in self._events]
+        return numbers[:, None] - np.stack(last, axis=1)
+
+    @cached_property
+    def _events(self) -> tuple[np.ndarray, np.ndarray]:
+        first = self.rows["first"]
+        return np.flatnonzero(first), np.flatnonzero(first | (self.rows["reward"] != 0))
+
+    def lives(self, numbers: np.ndarray) -> np.ndarray:
+        """How many are left at these frames, of as many as most recorded games have.
+
+        A life's episode begins with the frame that ended the one before.
+        """
+        starts = self._events[0]
+        lasts = np.append(starts[1:], len(self.rows)) - 1
+        lost, lost_by_end, continued = np.zeros(len(starts), np.int64), dict[int, int](), set()
+        for number, pair in enumerate(np.stack([starts, lasts], axis=1)):
+            first, last = (hash(frame.tobytes()) for frame in self.frames(pair))
+            lost[number] = lost_by_end.get(first, 0)
+            continued.add(first)
+            if self.rows["terminated"][pair[1]] and last != first:
+                lost_by_end[last] = lost[number] + 1
+        games = [count for last, count in lost_by_end.items() if last not in continued]
+        usual = np.bincount(games or [1]).argmax()
+        return np.maximum(usual - lost[starts.searchsorted(numbers, "right") - 1], 1)
+
     def positions(self, split: Split | None, ahead: int = 1) -> np.ndarray:
         """The frames of a split, or of all episodes, that have `ahead` more in their episode."""
         chosen = slice(None) if split is None else self.splits == SPLITS.index(split)

@@ -15,7 +15,7 @@ from eendream.een.presets import Preset
 from eendream.episodes import Episodes
 from eendream.errors import require_range
 from eendream.models import State, WorldModel
-from eendream.models.rollouts import Batch
+from eendream.models.rollouts import Batch, with_timers
 from eendream.recipe import Recipe, as_tuples
 
 MOST_START_BYTES = 2**31
@@ -45,7 +45,14 @@ class EEN(WorldModel):
 
     Config: ClassVar[type]
     PRESETS: ClassVar[dict[str, Preset]]
-    STORED = ("latents", "start_frames", "start_indices", "start_actions")
+    STORED = (
+        "latents",
+        "start_frames",
+        "start_indices",
+        "start_actions",
+        "start_timers",
+        "start_lives",
+    )
     MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
 
     config: Any
@@ -53,6 +60,7 @@ class EEN(WorldModel):
     start_frames: Tensor  # the distinct frames of all start states, (F, C, H, W)
     start_indices: Tensor  # which of them make up each state, (N, history)
     start_actions: Tensor  # (N, history)
+    start_timers: Tensor  # (N, 2)
 
     def __init__(self, recipe: Recipe, config: Any, reward_values: tuple[float, ...]) -> None:
         """`reward_values` are for its `OutcomeHead`."""
@@ -69,16 +77,17 @@ class EEN(WorldModel):
 
     def stored_start(self, indices: Tensor) -> State:
         frames = self.start_frames[self.start_indices[indices]]
-        return self.start(frames, self.start_actions[indices])
+        state = self.start(frames, self.start_actions[indices])
+        return with_timers(state, self.start_timers[indices])
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
         return super().start(frames, actions) | {
             "actions": actions[:, -self.recipe.context :].clone()
         }
 
-    def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
-        """The state after these actions have led to this frame."""
-        return {
+    def advance(self, state: State, actions: Tensor, frame: Tensor, rewards: Any = None) -> State:
+        """The state after these actions have led to this frame. Only timers need the rewards."""
+        return advanced_timers(state, rewards) | {
             "frames": torch.cat([state["frames"][:, 1:], frame[:, None]], dim=1),
             "actions": recent_actions(state, actions),
         }
@@ -167,6 +176,8 @@ class EEN(WorldModel):
         if (
             (indices.shape[1:], indices.dtype) != ((self.history,), torch.int64)
             or not 0 <= indices.min() <= indices.max() < len(frames)
+            or (self.start_timers.shape, self.start_lives.shape)
+            != ((len(indices), 2), (len(indices),))
             or self.latents.shape[1:] != (self.latent_size,)
             or len(self.latents) == 0
         ):
@@ -176,3 +187,11 @@ class EEN(WorldModel):
 def recent_actions(state: State, actions: Tensor) -> Tensor:
     """(B, context), ending with the action to take."""
     return torch.cat([state["actions"][:, 1:], actions[:, None]], dim=1)
+
+
+def advanced_timers(state: State, rewards: Tensor) -> State:
+    if "timers" not in state:
+        return {}
+    timers = state["timers"] + 1
+    timers[:, 1] *= rewards == 0
+    return {"timers": timers}

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eendream.een.layers import draw
 from eendream.recipe import Recipe
 
 KNOTS = 9  # across the range of each part of a continuous action
@@ -69,13 +70,22 @@ class OutcomeHead(nn.Module):
     def exact(self) -> bool:
         return len(self.values) <= MOST_EXACT_REWARDS
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.read(self.layers(features))
+    def forward(
+        self, features: Tensor, noise: Tensor | None = None, cutoff: float = 1
+    ) -> tuple[Tensor, Tensor]:
+        """The likeliest reward and end, or with uniform `noise`, (B, 2), a draw of each.
 
-    def read(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        odds = logits[:, 1:]
-        rewards = self.values[odds.argmax(1)] if self.exact else odds.softmax(1) @ self.values
-        return rewards, logits[:, 0] > 0
+        An event that is never the likeliest must still come. But what has under `cutoff` of the
+        likeliest's odds is never drawn, as the head's own mistakes lie there.
+        """
+        ending, odds = self.layers(features).split([1, len(self.values)], dim=1)
+        if noise is None:
+            choice, ended = odds.argmax(1), ending.squeeze(1) > 0
+        else:
+            first, second = (x.squeeze(1) for x in noise.chunk(2, dim=1))
+            choice = _drawn(odds, first, cutoff)
+            ended = _drawn(torch.cat([ending * 0, ending], dim=1), second, cutoff) > 0
+        return self.values[choice] if self.exact else odds.softmax(1) @ self.values, ended
 
     def adopt(self, values: Tensor) -> None:
         """Switch to other reward values. A new one starts as a less likely copy of its nearest."""
@@ -96,3 +106,8 @@ class OutcomeHead(nn.Module):
         passed = ((rewards[:, None] - values[:-1]) / values.diff().clamp(min=1e-12)).clamp(0, 1)
         shares = F.pad(passed, (1, 0), value=1.0) - F.pad(passed, (0, 1))
         return ending + F.cross_entropy(logits[:, 1:], shares, reduction="none")
+
+
+def _drawn(logits: Tensor, noise: Tensor, cutoff: float) -> Tensor:
+    odds = (logits - logits.amax(1, keepdim=True)).exp()
+    return draw(odds * (odds >= cutoff), noise)

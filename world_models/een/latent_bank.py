@@ -8,11 +8,12 @@ from eendream.een.base import EEN
 from eendream.episodes import Episodes, evenly_spaced
 from eendream.models.rollouts import encoded_latents, on_device
 
-START_VALUES = 2 * 2**20
+START_VALUES, LATENT_VALUES = 2 * 2**20, 2**17
 FEWEST_STARTS, MOST_STARTS = 32, 1000
 
 
 def store_latents(model: EEN, data: Episodes, count: int) -> None:
+    count = min(count, LATENT_VALUES // max(model.latent_size, 1))
     positions = evenly_spaced(data.positions("train", model.predicted), count)
     model.latents = encoded_latents(model, data, positions)
 
@@ -32,3 +33,5 @@ def store_starts(model: EEN, data: Episodes) -> None:
     model.start_frames = on_device(model, frames[np.unique(indices, return_index=True)[1]])
     model.start_indices = on_device(model, indices.reshape(len(positions), -1))
     model.start_actions = on_device(model, past.actions)
+    model.start_timers = on_device(model, data.timers(positions))
+    model.start_lives = on_device(model, data.lives(positions))

@@ -2,6 +2,7 @@
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 
 class GatedBlock(nn.Module):
@@ -18,10 +19,11 @@ class GatedBlock(nn.Module):
         return features + self.project(F.silu(gate) * value)
 
 
-def frame_max(features: Tensor, frames: Tensor, batch: int) -> Tensor:
-    """The largest of the tiles' features (N, D) in each frame, or zero: (batch, D)."""
-    index = frames[:, None].expand_as(features)
-    return features.new_zeros(batch, features.shape[1]).scatter_reduce(0, index, features, "amax")
+@wrap_torch_function(lambda *tensors: tensors)  # so that tracing sees it as one operation
+def frame_max(features: Tensor, frames: Tensor, batch: Tensor) -> Tensor:
+    """The largest of the tiles' features (N, D) in each frame, or zero. `batch` has a row each."""
+    zeros = features.new_zeros(len(batch), features.shape[1])
+    return zeros.scatter_reduce(0, frames[:, None].expand_as(features), features, "amax")
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:
@@ -29,3 +31,9 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def draw(weights: Tensor, noise: Tensor) -> Tensor:
+    """One index a row, in proportion to the weights."""
+    sums = weights.cumsum(1)
+    return (sums < (-noise.unsqueeze(1) + 1) * sums.amax(1, keepdim=True)).sum(1)

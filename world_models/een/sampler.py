@@ -79,7 +79,9 @@ class Sampler(nn.Module):
         self.priority[self.positions] = (losses / losses.mean(0).clamp(min=1e-12)).mean(1).half()
         count = int(self_fed * self.rollouts)
         frames = torch.cat([own[:count], truth.frames[count:, 0]])
-        for name, value in model.advance(self._state(), truth.actions, frames).items():
+        for name, value in model.advance(
+            self._state(), truth.actions, frames, truth.rewards
+        ).items():
             setattr(self, name, value)
         self.positions += 1
 

@@ -48,7 +48,13 @@ def on_device(model: WorldModel, array: np.ndarray) -> torch.Tensor:
 
 def real_state(model: WorldModel, data: Episodes, positions: np.ndarray) -> State:
     past = data.past(positions, model.history)
-    return model.start(on_device(model, past.frames), on_device(model, past.actions))
+    state = model.start(on_device(model, past.frames), on_device(model, past.actions))
+    return with_timers(state, on_device(model, data.timers(positions)))
+
+
+def with_timers(state: State, timers: Tensor) -> State:
+    """For a model that counts the steps since the start and since the last reward, (B, 2)."""
+    return state | {"timers": timers} if "timers" in state else state
 
 
 def observed_state(model: WorldModel, observations: Any, actions: Any = None) -> State:
@@ -65,7 +71,8 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
         taken = np.concatenate([taken, recipe.checked_actions(actions, (len(seen) - 1,))])
     stacks = recipe.frames(seen)
     frames = np.concatenate([stacks[:1, 0].repeat(model.history, 0), stacks[:-1, 0], stacks[-1]])
-    return model.start(*(on_device(model, x[None, -model.history :]) for x in (frames, taken)))
+    state = model.start(*(on_device(model, x[None, -model.history :]) for x in (frames, taken)))
+    return with_timers(state, on_device(model, np.full((1, 2), len(seen) - 1)))
 
 
 def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batch:

@@ -12,7 +12,7 @@ from torch import Tensor
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
 
-FORMAT = 3
+FORMAT = 4
 
 Config = dict[str, Any]
 
@@ -60,13 +60,25 @@ def migrate_config(config: Config, folder: Path) -> Config:
             shards = (folder / f"steps-{x:05}.npy" for x in range(len(config["shards"])))
             firsts = [np.lib.format.open_memmap(path, "r")["first"] for path in shards]
             config["held_out"] = _held_out_3(config["held_out"], np.hstack([[], *firsts]))
+    if config["format"] < 4:
+        for model in config.get("model"), config["settings"].get("preset", {}).get("model"):
+            if model and model.get("backbone") == "tiled":
+                model |= {"motion": 0, "timers": False, "relative": False, "outcome_cutoff": 1.0}
     return config
 
 
 def migrate_tensors(tensors: dict[str, Tensor], stored_format: int) -> dict[str, Tensor]:
     """Weights or a checkpoint. Files of formats 1 and 2 do not tell which they have."""
-    if stored_format >= 3:
-        return tensors
+    if stored_format < 3:
+        tensors = _tensors_3(tensors)
+    if stored_format < 4 and "start_indices" in tensors:
+        count = len(tensors["start_indices"])
+        tensors["start_timers"] = torch.zeros(count, 2, dtype=torch.int64)
+        tensors["start_lives"] = torch.zeros(count, dtype=torch.int64)  # unknown
+    return tensors
+
+
+def _tensors_3(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     if "start_frames" in tensors:  # format 1 has them unpacked
         packed = bytearray(zlib.compress(tensors.pop("start_frames").numpy().tobytes(), 1))
         tensors["packed_start_frames"] = torch.frombuffer(packed, dtype=torch.uint8)

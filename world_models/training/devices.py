@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -31,3 +32,21 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, where its matrix products are several times as fast as float32's."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has("avx512bf16")
+
+
+@cache
+def _cpu_has(feature: str) -> bool:
+    from llvmlite.binding import get_host_cpu_features
+
+    return get_host_cpu_features().get(feature, False)
+
+
+def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))

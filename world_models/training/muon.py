@@ -1,4 +1,4 @@
-"""The Muon optimiser in float32. Torch's own computes in bfloat16, which most CPUs emulate."""
+"""The Muon optimiser. Torch's own always computes in bfloat16, which most CPUs emulate."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+
+from eendream.training.devices import has_bfloat16
 
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
 WEIGHT_DECAY = 0.05
@@ -34,20 +36,20 @@ class Muon(torch.optim.Optimizer):
             update([x for x in group["params"] if x.grad is not None], group["lr"])
 
     def _muon(self, matrices: list[Any], rate: float) -> None:
-        # A GPU waits for each call, so matrices with the same short side go through together.
-        by_side = defaultdict(list)
+        # A GPU waits for each call, so matrices of one shape go through together.
+        by_shape = defaultdict(list)
         for matrix in matrices:
             if not (state := self.state[matrix]):
                 state["mean"] = torch.zeros_like(matrix)
             update = matrix.grad.lerp(state["mean"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
-            matrix, update = matrix.view(len(matrix), -1), update.flatten(1)
-            tall = len(matrix) > matrix.shape[1]
-            by_side[min(matrix.shape)].append((matrix.T, update.T) if tall else (matrix, update))
-        for pairs in by_side.values():
-            whiteners = _whiteners(torch.stack([wide @ wide.T for _, wide in pairs]))
-            for (matrix, wide), whitener in zip(pairs, whiteners, strict=True):
-                size = 0.2 * wide.shape[1] ** 0.5  # about that of Adam's steps
-                matrix.addmm_(whitener, wide, beta=1 - rate * WEIGHT_DECAY, alpha=-rate * size)
+            by_shape[matrix.shape].append((matrix, update.flatten(1)))
+        for pairs in by_shape.values():
+            steps = _orthogonalised(torch.stack([update for _, update in pairs]))
+            size = 0.2 * max(steps.shape[1:]) ** 0.5  # about that of Adam's steps
+            for (matrix, _), step in zip(pairs, steps.float(), strict=True):
+                matrix.mul_(1 - rate * WEIGHT_DECAY).add_(
+                    step.reshape_as(matrix), alpha=-rate * size
+                )
 
     def _adam(self, parameters: list[Any], rate: float) -> None:
         for x in parameters:
@@ -70,20 +72,13 @@ class Muon(torch.optim.Optimizer):
         )
 
 
-def _whiteners(grams: Tensor) -> Tensor:
-    """For each X X^T, the matrix that takes X to about orthonormal rows.
-
-    Each iteration multiplies by a polynomial of the small square matrix, so X's long side is
-    touched only twice.
-    """
-    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
-    grams, identity = grams / squared_norms, torch.eye(grams.shape[1], device=grams.device)
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Newton-Schulz iterations, which take each matrix's singular values to about 1."""
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x, tall = x.bfloat16() if has_bfloat16(x.device) else x, x.shape[1] > x.shape[2]
     a, b, c = NEWTON_SCHULZ
-    total = None
-    for remaining in reversed(range(4)):
-        factor = torch.baddbmm(grams, grams, grams, beta=b, alpha=c).add_(identity, alpha=a)
-        total = factor if total is None else factor @ total
-        if remaining:
-            grams = factor @ grams @ factor
-    assert total is not None
-    return total * squared_norms.rsqrt()
+    for _ in range(4):
+        gram = x.mT @ x if tall else x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, x, factor, beta=a) if tall else torch.baddbmm(x, factor, x, beta=a)
+    return x

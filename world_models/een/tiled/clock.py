@@ -1,13 +1,15 @@
-"""The tile model's sense of when an episode will end."""
+"""The tile model's sense of time."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from eendream.een.layers import GatedBlock
+from eendream.een.layers import GatedBlock, zero_linear
 from eendream.een.tiled.prediction import HISTORY_FADE
 
 WIDTH = 64
 PERIODS = (4, 8)  # in steps
+EXACT_STEPS, LONGEST_TIME, TIME_KNOTS = 24, 512, 48
 
 
 class Clock(nn.Module):
@@ -34,4 +36,24 @@ class Clock(nn.Module):
         )
 
     def forward(self, profile: Tensor) -> Tensor:
-        return self.layers(self.time_encoding[profile.long()].flatten(1))[:, 0]
+        return self.layers(self.time_encoding[profile.long()].flatten(1)).squeeze(1)
+
+
+class Timers(nn.Module):
+    """Embeds the steps since the start and since the last reward, (B, 2).
+
+    A game's opening tune or its next serve can outlast the motion history.
+    """
+
+    knots: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        later = np.geomspace(EXACT_STEPS, LONGEST_TIME, TIME_KNOTS - EXACT_STEPS)
+        knots = torch.tensor([*range(EXACT_STEPS), *later], dtype=torch.float32)
+        self.register_buffer("knots", knots, persistent=False)
+        self.linear = zero_linear(2 * TIME_KNOTS, width)
+
+    def forward(self, timers: Tensor) -> Tensor:
+        """Each input says whether one time is yet to pass, so that late counts as overdue."""
+        return self.linear((timers.unsqueeze(2) <= self.knots).flatten(1) / 2)

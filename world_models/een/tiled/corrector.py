@@ -7,17 +7,21 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eendream.een.layers import GatedBlock, zero_linear
+from eendream.een.tiled.config import TiledConfig
 from eendream.een.tiled.grid import Grid
 from eendream.een.tiled.prediction import (
     DARKER,
     LEVEL,
     LEVEL_UNIT,
     MAPS,
+    MARK_SIZE,
     MOTION_GAIN,
     PAINT,
     TilePrediction,
 )
 from eendream.een.tiled.predictor import KEY_WIDTH
+
+DISTANCE_GAIN = 4.0  # each distance is met seldom, so each meeting must teach much
 
 
 class Corrector(nn.Module):
@@ -31,9 +35,9 @@ class Corrector(nn.Module):
     offsets: Tensor
     gains: Tensor
 
-    def __init__(self, grid: Grid, radius: int, width: int) -> None:
+    def __init__(self, grid: Grid, config: TiledConfig) -> None:
         super().__init__()
-        self.grid = grid
+        self.grid, radius, width = grid, config.radius, config.width
         self.register_buffer("offsets", torch.arange(-radius, radius + 1), persistent=False)
         gains = torch.full((MAPS, 1), 2.0)  # log-odds have further to move than levels
         gains[LEVEL] = 0.25
@@ -47,6 +51,10 @@ class Corrector(nn.Module):
         self.query = nn.Linear(width, KEY_WIDTH)
         self.far = zero_linear(KEY_WIDTH, MAPS * grid.values)
         nn.init.normal_(self.kind.weight, std=0.3)
+        self.distances = None
+        if config.relative:  # a row for each distance down, and then for each across
+            count = 2 * (grid.height + grid.width)
+            self.distances = nn.Embedding(count, KEY_WIDTH, _weight=torch.zeros(count, KEY_WIDTH))
 
     def forward(self, prediction: TilePrediction, marks: Tensor, recent: Tensor) -> TilePrediction:
         """`recent` is the last two frames, (B, 2, C, H, W). Each predicted frame has a mark."""
@@ -81,20 +89,29 @@ class Corrector(nn.Module):
         shift = shift.index_add(1, spots.flatten(), near.transpose(0, 1).flatten(1))
         shift = shift.view(MAPS, count + 1, -1)[:, :count].transpose(0, 1)
         queries = queries.index_select(0, torch.searchsorted(frames, prediction.frames))
-        return replace(
-            prediction, maps=prediction.maps + shift + self.far_shift(queries * prediction.keys)
-        )
+        far = self.far_shift(queries * prediction.keys, prediction.tiles, marks[prediction.frames])
+        return replace(prediction, maps=prediction.maps + shift + far)
 
     def trunk(self, seen: Tensor, marks: Tensor) -> tuple[Tensor, Tensor]:
         """What M marks add to the maps of their patches, (M, MAPS, patch), and their queries."""
-        sign, channel, row, column = marks.unbind(1)
+        sign, channel, row, column = (x.squeeze(1) for x in marks.chunk(MARK_SIZE, dim=1))
         _, place = self.grid.locate(channel, row, column)
-        features = self.look(seen) + self.place(place) + self.kind(2 * channel + (sign > 0))
+        features = self.look(seen) + self.place(place) + self.kind(channel * 2 + (sign > 0))
         features = self.blocks(features)
         return self.gains * self.near(features).unflatten(1, (MAPS, -1)), self.query(features)
 
-    def far_shift(self, matches: Tensor) -> Tensor:
+    def far_shift(self, matches: Tensor, tiles: Tensor, marks: Tensor) -> Tensor:
         """A mark also speaks to far tiles: what appeared here will not appear there."""
+        if self.distances:
+            grid, (*_, row, column) = (
+                self.grid,
+                (x.squeeze(1) for x in marks.chunk(MARK_SIZE, dim=1)),
+            )
+            down = tiles // grid.columns * grid.side - row + grid.height
+            across = tiles % grid.columns * grid.side - column + grid.width + 2 * grid.height
+            matches = matches * (
+                1 + DISTANCE_GAIN * (self.distances(down) + self.distances(across))
+            )
         return self.gains * self.far(matches).unflatten(1, (MAPS, -1))
 
 

@@ -1,19 +1,19 @@
 """The tile model: an EEN whose z marks where its deterministic prediction goes wrong."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, Loss, LossOutput
+from eendream.een.base import EEN, LossOutput
 from eendream.een.heads import OutcomeHead
 from eendream.een.layers import frame_max
 from eendream.een.presets import Preset
+from eendream.een.tiled.config import TiledConfig
 from eendream.een.tiled.corrector import Corrector, with_fixed_picture
 from eendream.een.tiled.gate import SUMMARY_WIDTH
 from eendream.een.tiled.grid import Grid
@@ -28,52 +28,24 @@ from eendream.een.tiled.prediction import (
 )
 from eendream.een.tiled.predictor import KEY_WIDTH, Predictor, PredictorOutput
 from eendream.episodes import Episodes, evenly_spaced
-from eendream.errors import require_range
 from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
+MOTION_WEIGHT = 8.0
 BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
 USUAL_MARKS = 2.0  # a frame, at most
-BATCH_VALUES, SMALLEST_BATCH = 100_000, 32  # values in the moving tiles of one batch
+BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch, and frames
+FRAME_COST = 8  # what a frame's gate costs, in tiles
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
-
-
-@dataclass(frozen=True)
-class TiledConfig:
-    backbone: Literal["tiled"] = "tiled"
-    loss: Loss = "l1"
-    tile: int = 6  # pixels a side
-    reach: int = 2  # a tile sees this many tiles in each direction
-    embedding: int = 48
-    width: int = 224
-    depth: int = 3
-    marks: int = 4  # the most in one z
-    radius: int = 10  # of the patch that a mark redraws
-    threshold: int = 32  # in grey levels; a smaller error never gets a mark
-    gate_odds: float = 0.005  # a tile with lower odds of changing is copied
-    mark_cutoff: float = 0.25  # these three shape only the sampling; see `TilePrediction.sample`
-    place_cutoff: float = 0.07
-    rare_cutoff: float = 3e-4
-    clock: bool = True  # whether a `Clock` helps to foresee the end
-
-    def __post_init__(self) -> None:
-        limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}
-        for name, most in (limits | {"marks": 64, "radius": 32, "threshold": 255}).items():
-            require_range(name, getattr(self, name), 1, most)
-        require_range("gate_odds", self.gate_odds, 1e-6, 1)
-
-    @property
-    def cutoffs(self) -> tuple[float, float, float]:
-        return float(self.mark_cutoff), float(self.place_cutoff), float(self.rare_cutoff)
 
 
 DREAM = Preset(
     TiledConfig(),
     rate=7e-3,
-    batch=160,
-    stage_one=0.08,
+    batch=96,
+    stage_one=0.25,
     stream_length=10,
     decay=0.75,
     action_augmentation=0.5,
@@ -89,21 +61,17 @@ class TiledEEN(EEN):
 
     def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe, config, rewards)
-        self.gate_level, self.beta = math.log(config.gate_odds), 1.0
+        self.beta = 1.0
         self.history = max(recipe.context, 256 // HISTORY_FADE + 1)
-        self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
         self.register_buffer("threshold_offset", torch.zeros(()))
         self.grid = Grid(recipe.frame_shape, config.tile)
-        self.predictor = Predictor(
-            recipe,
-            self.grid,
-            config.embedding,
-            config.reach,
-            config.width,
-            config.depth,
-            config.clock,
-        )
-        self.corrector = Corrector(self.grid, config.radius, config.width)
+        self.predictor = Predictor(recipe, self.grid, config)
+        self.corrector = Corrector(self.grid, config)
+        self.latent_size, self.noise_size = MARK_SIZE * config.marks, 3 * config.marks
+        self.noise_size += 2 * (config.outcome_cutoff < 1)
+        if motion := self.predictor.motion:
+            self.latent_size += self.grid.tiles
+            self.noise_size += motion.count
         self.outcome_features = nn.Linear(KEY_WIDTH + self.grid.values, KEY_WIDTH)
         self.outcome = OutcomeHead(KEY_WIDTH + SUMMARY_WIDTH, rewards)
 
@@ -120,16 +88,13 @@ class TiledEEN(EEN):
     def fit_preset(
         cls, preset: Preset, data: Episodes, batch: int | None, rate: float | None
     ) -> Preset:
-        """A smaller batch and rate, where much moves and makes a frame dear."""
+        """Fewer frames a batch, where much moves. Learning follows the count of updates."""
         grid = Grid(data.recipe.frame_shape, preset.model.tile)
         positions = evenly_spaced(data.positions("train"), 64)
         changes = np.abs(data.frames(positions + 1).astype(np.int16) - data.frames(positions))
         moving = (grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum() / len(positions)
-        affordable = 8 * round(BATCH_VALUES / max(grid.values * float(moving), 1) / 8)
-        batch = batch or min(max(affordable, SMALLEST_BATCH), DREAM.batch)
-        return replace(
-            preset, batch=batch, rate=rate or preset.rate * min(batch / DREAM.batch, 1) ** 0.5
-        )
+        affordable = 4 * round(BATCH_TILES / (FRAME_COST + float(moving)) / 4)
+        return replace(preset, batch=batch or max(affordable, SMALLEST_BATCH))
 
     @classmethod
     def variant(cls, config: Any, fast: bool) -> type[EEN]:
@@ -138,7 +103,7 @@ class TiledEEN(EEN):
         return FastTiledEEN if fast else TiledEEN
 
     def marks(self, z: np.ndarray) -> list[tuple[str, int, int]]:
-        marks = z.reshape(-1, MARK_SIZE).astype(int).tolist()
+        marks = z[: MARK_SIZE * self.config.marks].reshape(-1, MARK_SIZE).astype(int).tolist()
         return [("brighter" if sign > 0 else "darker", y, x) for sign, _, y, x in marks if sign]
 
     def init_statistics(self, sample: Batch) -> None:
@@ -161,14 +126,17 @@ class TiledEEN(EEN):
         motion_history = torch.zeros_like(frames[:, 0])
         for step in range(1, frames.shape[1]):
             motion_history = _faded(motion_history, frames[:, step - 1], frames[:, step])
-        return super().start(frames, actions) | {"motion_history": motion_history}
+        state = super().start(frames, actions) | {"motion_history": motion_history}
+        if self.config.timers:
+            state["timers"] = frames.new_zeros(len(frames), 2, dtype=torch.int64)
+        return state
 
-    def advance(self, state: State, actions: Tensor, frame: Tensor) -> State:
+    def advance(self, state: State, actions: Tensor, frame: Tensor, rewards: Any = None) -> State:
         motion_history = _faded(state["motion_history"], state["frames"][:, -1], frame)
-        return super().advance(state, actions, frame) | {"motion_history": motion_history}
+        return super().advance(state, actions, frame, rewards) | {"motion_history": motion_history}
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
-        base = self.predictor(state, actions, self.gate_level)
+        base = self.predictor(state, actions, latent, self.config)
         tiles = base.last_tiles.clone()
         z = torch.zeros(len(actions), self.config.marks, MARK_SIZE, device=actions.device)
         for number, (prediction, marks) in enumerate(self._revisions(base, state, latent)):
@@ -176,8 +144,13 @@ class TiledEEN(EEN):
             if marks is not None:
                 z[:, number] = marks
         frame = self.grid.join(tiles)
-        rewards, terminated = self.outcome(self._outcome_input(base, tiles))
-        state = self.advance(state, actions, frame)
+        noise = self.outcome_noise(latent.noise) if isinstance(latent, Sampled) else []
+        rewards, terminated = self.outcomes(*base.drawn(tiles), *noise)
+        state = self.advance(state, actions, frame, rewards)
+        if base.vectors:
+            vectors = z.new_zeros(len(z), self.grid.tiles)
+            vectors[base.prediction.frames, base.prediction.tiles] = base.vectors.z.float()
+            z = torch.cat([z.flatten(1), vectors], dim=1)
         return Prediction(state, rewards, terminated, z.flatten(1))
 
     def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
@@ -188,22 +161,25 @@ class TiledEEN(EEN):
         moved = _difference(true_tiles, real_tiles)
         changed = (difference.amax(2) > FAINT) | (moved.amax(2) > TOLERANCE)
         # A young gate lets most tiles through, which would waste the first minutes.
-        most_tiles = (6 if conditional else 3) * int(changed.sum()) + 8 * len(tiles)
-        base = self.predictor(state, truth.actions, self.gate_level, most_tiles)
+        most_tiles = (3 if conditional else 2) * int(changed.sum()) + 8 * len(tiles)
+        base = self.predictor(state, truth.actions, Encoded(truth.frames), self.config, most_tiles)
         gate = F.binary_cross_entropy_with_logits(base.gate_logits, changed.float())
         tiles = tiles.clone()
 
         def outcome_loss() -> Tensor:
-            features = self._outcome_input(base, tiles)
+            features = self._outcome_input(*base.drawn(tiles))
             return self.outcome.loss(features, truth.rewards, truth.terminated)
 
+        faint = (moved == 0) & (difference <= FAINT) & (true_tiles != self.predictor.background)
+        targets = true_tiles + faint * (tiles - true_tiles)
         pictures, outcomes, prior, marked = [], list[Tensor](), gate.new_zeros(()), 0
         for prediction, marks in self._revisions(base, state, Encoded(truth.frames)):
-            true = prediction.pick(true_tiles).float()
-            faint = (prediction.pick(moved) == 0) & (prediction.pick(difference) <= FAINT)
-            target = torch.where(faint & (true != prediction.background), prediction.before, true)
-            pictures.append(prediction.picture_loss(target, self.config.loss))
-            tiles[prediction.frames, prediction.tiles] = prediction.picture().byte()
+            # Of the revisions only each frame's last is seen, so only that has a picture loss.
+            seen = prediction
+            if pictures and marks is not None:
+                seen = prediction.of_frames(marks[:, 0] == 0)
+            pictures.append(seen.picture_loss(seen.pick(targets).float(), self.config.loss))
+            tiles[seen.frames, seen.tiles] = seen.picture().byte()
             if not outcomes:  # or reward and end would only ever be read off what z gave away
                 outcomes.append(outcome_loss())
             if marks is None or not conditional:
@@ -212,7 +188,7 @@ class TiledEEN(EEN):
             marked += int(marks[:, 0].count_nonzero())
         outcomes.append(outcome_loss())
         ended = truth.terminated.float()
-        if self.config.clock:
+        if base.ending is not None:
             outcomes.append(
                 F.binary_cross_entropy_with_logits(base.ending, ended, reduction="none")
             )
@@ -223,8 +199,11 @@ class TiledEEN(EEN):
             # Chance events are hard, so replay shows them too often. Their odds must stay true.
             "deterministic": (pictures[0] / truth.oversampling**self.beta).mean(),
             "prior": PRIOR_WEIGHT * (prior / truth.oversampling).mean(),
-            "outcome": outcome.mean(),
+            "outcome": (outcome / truth.oversampling**self.beta).mean(),
         }
+        if base.vectors and base.vectors.loss is not None:
+            motion = base.prediction.frame_sums(base.vectors.loss)
+            losses["motion"] = MOTION_WEIGHT * (motion / truth.oversampling**self.beta).mean()
         metrics = {"marks": marked / len(tiles), "tiles": len(base.prediction.tiles) / len(tiles)}
         priority = torch.stack([pictures[0], outcome], dim=1).detach()
         return LossOutput(losses, metrics, self.grid.join(tiles), priority)
@@ -244,9 +223,7 @@ class TiledEEN(EEN):
                 case Given(z):
                     marks = self.given_marks(z)[:, number]
                 case Sampled(noise):
-                    marks = self._sample(
-                        prediction, state, noise.view(len(noise), -1, 3)[:, number]
-                    )
+                    marks = self._sample(prediction, state, noise[:, 3 * number : 3 * number + 3])
                 case _:
                     assert true_tiles is not None
                     marks = prediction.encode(
@@ -264,7 +241,7 @@ class TiledEEN(EEN):
     def given_marks(self, z: Tensor) -> Tensor:
         """Any z as marks, (B, marks, MARK_SIZE): within the frame, and up to the first blank."""
         marks, largest = (
-            z.view(len(z), -1, MARK_SIZE).long(),
+            z[:, : MARK_SIZE * self.config.marks].reshape(len(z), -1, MARK_SIZE).long(),
             [x - 1 for x in self.recipe.frame_shape],
         )
         marks = marks.clamp(marks.new_tensor([-1, 0, 0, 0]), marks.new_tensor([1, *largest]))
@@ -274,12 +251,25 @@ class TiledEEN(EEN):
         still = prediction.pick(self.grid.cut(state["motion_history"])).amax(1, keepdim=True) == 0
         return prediction.sample(noise, still, *self.config.cutoffs)
 
-    def _outcome_input(self, base: PredictorOutput, tiles: Tensor) -> Tensor:
+    def outcome_noise(self, noise: Any) -> list[Any]:
+        """Their part of the noise, if reward and end are drawn. For a tensor or an array."""
+        first = 3 * self.config.marks
+        return [noise[:, first : first + 2]] if self.config.outcome_cutoff < 1 else []
+
+    def outcomes(
+        self, keys: Tensor, changes: Tensor, frames: Tensor, summary: Tensor, noise: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        features = self._outcome_input(keys, changes, frames, summary)
+        return self.outcome(features, noise, self.config.outcome_cutoff)
+
+    def _outcome_input(
+        self, keys: Tensor, changes: Tensor, frames: Tensor, summary: Tensor
+    ) -> Tensor:
         """Reward and end are read from the frame as drawn, so that they agree with it."""
-        prediction = base.prediction
-        changes = (prediction.pick(tiles) - prediction.before) * (MOTION_GAIN / LEVEL_UNIT)
-        features = self.outcome_features(torch.cat([prediction.keys, changes], dim=1))
-        return torch.cat([frame_max(features, prediction.frames, len(tiles)), base.summary], dim=1)
+        features = self.outcome_features(
+            torch.cat([keys, changes * (MOTION_GAIN / LEVEL_UNIT)], dim=1)
+        )
+        return torch.cat([frame_max(features, frames, summary), summary], dim=1)
 
 
 def _difference(one: Tensor, other: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eendream.een.base import Loss, pixel_loss
+from eendream.een.layers import draw
 from eendream.een.tiled.grid import Grid
 
 # What is predicted of every value: the log-odds that it is painted anew; its level if it is; if
@@ -63,27 +64,33 @@ class TilePrediction:
         """The predicted tiles, (N, values). What is not painted is copied exactly."""
         maps = self.maps.detach()
         level = (LEVEL_UNIT * maps[:, LEVEL]).round().clamp(0, 255)
-        return torch.where(maps[:, PAINT] > 0, level, self.unpainted())
+        return self.unpainted().lerp(level, _positive(maps[:, PAINT]))
 
     def unpainted(self) -> Tensor:
-        return torch.where(self.maps[:, CLEAR] > 0, self.background, self.before)
+        return self.before.lerp(self.background, _positive(self.maps[:, CLEAR]))
 
     def picture_loss(self, truth: Tensor, loss: Loss) -> Tensor:
         """One loss a frame, (batch,)."""
-        keeps = (truth - self.before).abs() <= TOLERANCE
-        clears = (truth - self.background).abs() <= TOLERANCE
-        paints = ~(keeps | clears)
+        changes = _positive((truth - self.before).abs() - TOLERANCE)
+        foreground = _positive((truth - self.background).abs() - TOLERANCE)
+        paints = changes * foreground
         paint, level, clear = self.maps[:, :DARKER].unbind(1)
-        error = LEVEL_UNIT * level - truth
+        level = LEVEL_UNIT * level
         # Beyond black or white is as good as black or white.
-        beyond = (truth == 0) & (error < 0) | (truth == 255) & (error > 0)
+        beyond = _positive((level - 127.5) * (truth - 127.5) - 127.5**2) * _positive(
+            (truth - 127.5).abs() - 127
+        )
         losses = (
-            F.softplus(torch.where(paints, -paint, paint))
+            F.softplus(paint * (1 - 2 * paints))
             # Where either will do there is no loss, so empty space learns to clear any speck.
-            + F.softplus(torch.where(clears, -clear, clear)) * (keeps ^ clears)
-            + pixel_loss(error / LOSS_UNIT, loss) * (paints & ~beyond)
+            + F.softplus(clear * (foreground - changes)) * (foreground - changes).abs()
+            + pixel_loss((level - truth) / LOSS_UNIT, loss) * (paints * (1 - beyond))
         ).sum(1)
-        return self._by_frame(losses).sum(1)
+        return self.frame_sums(losses)
+
+    def frame_sums(self, values: Tensor) -> Tensor:
+        """From one value a tile to one a frame."""
+        return self._by_frame(values).sum(1)
 
     def encode(self, truth: Tensor, threshold: Tensor) -> Tensor:
         """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
@@ -91,14 +98,14 @@ class TilePrediction:
         mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), (2 * paint).sigmoid())
         # On a toss-up the picture is right by luck at best. Its mean is wrong for either outcome,
         # so the prior learns that a mark must come.
-        low, high = torch.stack([self.picture(), mean]).aminmax(dim=0)
-        errors = torch.stack([high - truth, truth - low], dim=1)
+        picture = self.picture()
+        errors = torch.stack([picture.maximum(mean) - truth, truth - picture.minimum(mean)], dim=1)
         if self.grid.padded:
             places = torch.arange(self.grid.values, device=truth.device)
             errors *= self.grid.holds(*self.grid.pixel(self.tiles[:, None], places)[1:])[:, None]
-        error, choice = errors.flatten(1).max(1)
-        largest, tiles = self._by_frame(error).max(1)
-        choices = self._by_frame(choice).gather(1, tiles[:, None])[:, 0]
+        largest, tiles = self._by_frame(errors.amax((1, 2))).max(1)
+        rows = self.row_numbers().gather(1, tiles[:, None])[:, 0]
+        choices = F.pad(errors.flatten(1), (0, 0, 0, 1))[rows].argmax(1)
         return self._marks(largest > threshold, tiles, choices)
 
     def sample(
@@ -128,8 +135,8 @@ class TilePrediction:
         likely = odds >= RAREST_PLACE * likeliest[self.frames, None]
         odds = odds * torch.where(marked[self.frames, None], likely, entrances)
         marked |= noise[:, 0] > 1 / (1 + arriving)
-        tiles = _draw(self._by_frame(odds.sum(1)), noise[:, 1])
-        choices = self._by_frame(_draw(odds, noise[self.frames, 2]))
+        tiles = draw(self._by_frame(odds.sum(1)), noise[:, 1])
+        choices = self._by_frame(draw(odds, noise[self.frames, 2]))
         return self._marks(marked, tiles, choices.gather(1, tiles[:, None])[:, 0])
 
     def prior_loss(self, marks: Tensor) -> Tensor:
@@ -158,7 +165,6 @@ class TilePrediction:
         return torch.stack([sign, *pixel], dim=1) * (marked & self.grid.holds(*pixel[1:]))[:, None]
 
 
-def _draw(weights: Tensor, noise: Tensor) -> Tensor:
-    """One index a row, in proportion to the weights."""
-    sums = weights.cumsum(1)
-    return (sums < (1 - noise[:, None]) * sums[:, -1:]).sum(1)
+def _positive(values: Tensor) -> Tensor:
+    """1 or 0. On a CPU, sums with such masks are many times as fast as `torch.where`."""
+    return values.detach().sign().clamp(min=0)

@@ -1,1 +1,1 @@
-"""The tile model's step, compiled for CPUs. It is tested against the plain one."""
+"""The tile model's step, derived for CPUs. It is tested against the plain one."""

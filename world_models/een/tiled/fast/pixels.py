@@ -1,6 +1,6 @@
 """Compiled loops for what the tile model does to pixels.
 
-Each is the sparse twin of some tensor code in predictor.py, prediction.py or corrector.py.
+Each is the sparse twin of some tensor code in the folder above.
 `pixels` is (tiles, values): where a tile's values lie in a flat frame, or -1 beyond its edge.
 `spots` is its inverse, (C, H, W): tile * values + place. The N tiles of a prediction are sorted by
 frame, and frame b has rows `first[b]` to `first[b + 1]`.
@@ -97,6 +97,47 @@ def windows(embedded: ndarray, neighbours: ndarray, owners: ndarray, tiles: ndar
             for e in range(size):
                 window[row, n, e] = embedded[frame, tile, e]
     return window.reshape(len(tiles), neighbours.shape[1] * size)
+
+
+@compiled
+def voters(rows: ndarray, around: ndarray, owners: ndarray, tiles: ndarray) -> ndarray:
+    found = np.full((len(tiles), around.shape[1]), -1)
+    for row, n in np.ndindex(found.shape):
+        if around[tiles[row], n] >= 0:
+            found[row, n] = rows[owners[row], around[tiles[row], n]]
+    return found
+
+
+@compiled
+def copies(
+    frames: ndarray,
+    owners: ndarray,
+    tiles: ndarray,
+    vectors: ndarray,
+    side: int,
+    margin: int,
+    reach: int,
+) -> tuple[ndarray, ndarray]:
+    """These tiles of the newest frame: as they are, and shifted with their margins."""
+    channels, height, width = frames.shape[2:]
+    size, columns = side + 2 * margin, -(-width // side)
+    before = np.zeros((len(tiles), channels * side * side), np.float32)
+    shifted = np.zeros((len(tiles), channels * size * size), np.float32)
+    for row in range(len(tiles)):
+        top, left = tiles[row] // columns * side, tiles[row] % columns * side
+        down, across = divmod(vectors[row], 2 * reach + 1)
+        crops = (
+            (before, side, top, left),
+            (shifted, size, top + down - reach - margin, left + across - reach - margin),
+        )
+        for out, length, y, x in crops:
+            for c in range(channels):
+                for i in range(max(-y, 0), min(length, height - y)):
+                    for j in range(max(-x, 0), min(length, width - x)):
+                        out[row, (c * length + i) * length + j] = frames[
+                            owners[row], -1, c, y + i, x + j
+                        ]
+    return before, shifted
 
 
 @compiled
