@@ -22,7 +22,7 @@ MOST_WORKERS, STEPS_A_WORKER = 8, 10_000  # an agent is far quicker on a batch
 # reach the late game; wild ones show misses, idling and actions that the agent avoids.
 EXPLORATION_CHANCES = (0.0, 0.01, 0.03, 0.15)
 LONGEST_HOLD = 500
-LAZY_STARTS, SHORTEST_LAZY_START = 0.15, 16  # the share of episodes that begin with a long hold
+LAZY_STARTS = 0.35  # the share of episodes that begin with a hold, of any length up to that
 
 
 class Worker:
@@ -65,7 +65,7 @@ class Worker:
         self.chance, self.held_steps = self.explores * self.rng.choice(EXPLORATION_CHANCES), 0
         # Doing nothing is the first cheat that an agent tries, so the dream must know its price.
         if self.explores and self.rng.random() < LAZY_STARTS:
-            self._hold(int(np.exp(self.rng.uniform(*np.log([SHORTEST_LAZY_START, LONGEST_HOLD])))))
+            self._hold(int(LONGEST_HOLD ** self.rng.random()))
 
     def _hold(self, steps: int) -> None:
         self.held, self.held_steps = self.recipe.random_actions(self.rng), steps

@@ -121,7 +121,7 @@ def _run(env: gym.Env, first: np.ndarray, actions: np.ndarray) -> Run:
         total += float(reward)
         if terminated or truncated:
             break
-    return Run(np.stack(frames), total, terminated)
+    return Run(np.stack(frames), total, bool(terminated))
 
 
 def _amount(sample: np.ndarray) -> Callable[[Run], list[float]]:

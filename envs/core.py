@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from eendream import storage
+from eendream.een.whole_game import WholeGame
 from eendream.envs.base import Size
 from eendream.envs.snapshot import Snapshot
 from eendream.envs.sources import SOURCES, Source
@@ -58,6 +59,7 @@ class Dreams:
         device: str | None = None,
         moves: int | None = None,
         imitates: str | None = None,
+        whole_game: bool = False,
     ) -> None:
         require_range("num_envs", count, 1, MOST_ENVIRONMENTS)
         if model is None and imitates is not None:
@@ -70,8 +72,12 @@ class Dreams:
             raise InputError("latent='encoded' needs data=, a folder of recorded episodes.")
         if moves is not None and latent != "action":
             raise InputError("moves= needs latent='action'.")
+        if whole_game and (data is not None or latent == "action"):
+            raise InputError("whole_game goes with neither data= nor latent='action'.")
         self.count, self.latent = count, latent
         self.model = open_world(model, SOURCES[imitates] if imitates else None, device)
+        if whole_game:
+            self.model = WholeGame(self.model)
         self.moves = Moves(self.model, moves) if latent == "action" else None
         self.recipe = (self.moves or self.model).recipe
         self.data = None if data is None else open_data(data)
@@ -155,8 +161,10 @@ class Dreams:
         return self.model.pictures(self.state, size)
 
     def infos(self) -> dict[str, np.ndarray]:
-        """The model's state, where it has learned one that is small enough to read."""
-        return {"state": self.state["state"].cpu().numpy().copy()} if "state" in self.state else {}
+        """A learned state that is small enough to read, and a whole game's lives."""
+        return {
+            x: self.state[x].cpu().numpy().copy() for x in ("state", "lives") if x in self.state
+        }
 
     def _require_reset(self) -> None:
         if not self.state:

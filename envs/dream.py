@@ -26,6 +26,7 @@ class DreamEnv(FrameEnv):
             the agent picks it. `info["z"]` has it.
         moves: with "action", pick from this many clusters of z and not from all of it.
         data: episodes, or their folder. "encoded" reads z from their next frames.
+        whole_game: go on from a game's start to its last life, and give `info["lives"]`.
         device: "cpu", "cuda" or "auto".
         render_size: (height, width). The crane model draws at that resolution; an EEN is scaled.
     """

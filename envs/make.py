@@ -162,7 +162,10 @@ def make_twin(
 def twin_of_model(model: ModelLike | None = None, **rendering: Any) -> gym.Env:
     if model is None:
         raise InputError("Say which model's source to make, as in model='runs/mine'.")
-    return make_twin(model_recipe(model), **rendering).unwrapped
+    recipe = model_recipe(model)
+    if recipe.preprocessing != ATARI:  # the games of all others are whole anyway
+        rendering.pop("whole_game", None)
+    return make_twin(recipe, **rendering).unwrapped
 
 
 def env_factory(

@@ -92,7 +92,6 @@ def test_a_rare_mark_comes_at_its_odds_where_nothing_moves(
     predictor.prior_bias[1, 1, 6] = (
         20 + np.log(1 / 9)
     ) / PRIOR_BIAS_GAIN  # 1 to 9 at row 1, column 6
-    model.freeze()
     actions = torch.zeros(count, 2, dtype=torch.int64)
     state = model.start(torch.zeros(count, 2, 1, 16, 16, dtype=torch.uint8), actions)
     state["motion_history"][..., 0, 4] = motion_history

@@ -5,6 +5,7 @@ from typing import Any
 import ale_py
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils import EzPickle
 
 from eendream.envs.real.foreign import make_game
 from eendream.envs.real.twin import Info, Step, Twin
@@ -35,10 +36,16 @@ class AtariEnv(Twin):
     Actions: the game's minimal set. Reward: the game's points.
     Start: after a lost life, an unseeded `reset()` goes on with the same game. Any other reset
     starts a new game.
-    End: a lost life. `info["game_over"]` says whether the game ended with it.
+    End: a lost life. `info["game_over"]` says whether the game ended with it. With `whole_game`,
+    only the last one.
     """
 
     _between_lives = False
+
+    def __init__(self, *arguments: Any, whole_game: bool = False, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        EzPickle.__init__(self, *arguments, whole_game=whole_game, **options)
+        self.whole_game = whole_game
 
     def open_game(self) -> gym.Env:
         return gym.wrappers.AtariPreprocessing(
@@ -54,12 +61,16 @@ class AtariEnv(Twin):
             frame, info = self.game.reset(seed=seed)
             self._lives = info["lives"]
         self._between_lives = False
-        return frame[None], {"lives": self._lives}
+        return frame[None], {"lives": self._shown_lives(False)}
 
     def advance(self, action: np.ndarray) -> Step:
         frame, reward, terminated, truncated, info = self.game.step(int(action))
         life_lost, self._lives = info["lives"] < self._lives, info["lives"]
-        game_over = bool(terminated or truncated)
+        game_over, life_lost = bool(terminated or truncated), life_lost and not self.whole_game
         self._between_lives = life_lost and not game_over
-        info = {"lives": self._lives, "game_over": game_over}
+        info = {"lives": self._shown_lives(game_over), "game_over": game_over}
         return frame[None], reward, terminated or life_lost, truncated, info
+
+    def _shown_lives(self, game_over: bool) -> int:
+        """A whole game counts as its dream does, where a game without lives has one."""
+        return max(self._lives, 1) * (not game_over) if self.whole_game else self._lives

@@ -10,12 +10,13 @@ from eendream.een.base import EEN
 from eendream.een.presets import Preset
 from eendream.episodes import Episodes
 from eendream.models import State
-from eendream.models.rollouts import Batch, on_device, real_batch, real_state
+from eendream.models.rollouts import UNKNOWN_TIME, Batch, on_device, real_batch, real_state
 
 CANDIDATES = 64  # positions looked at for each one that is picked by priority
 REPLAY_LENGTH = 1.5
 UNIFORM_ROLLOUTS, UNIFORM_REPLAYS = 0.4, 0.2  # the shares of streams that land just anywhere
 NOISE_PIXELS = 3
+UNTIMED = 0.1  # the share of streams with unknown timers, as a dream has that starts in mid-game
 
 
 class Sampler(nn.Module):
@@ -66,6 +67,8 @@ class Sampler(nn.Module):
                 # Not at every wrap, or a world of short episodes would be mostly noise.
                 noisy = (fresh < self.rollouts) & jumps[fresh] & (rng.random(len(fresh)) < share)
                 _add_noise(model, state["frames"], np.flatnonzero(noisy), rng)
+            if "timers" in state:
+                state["timers"][np.flatnonzero(rng.random(len(fresh)) < UNTIMED)] = UNKNOWN_TIME
             for name, value in state.items():
                 getattr(self, name)[fresh] = value
         oversampling = on_device(model, self.oversampling.numpy().copy())

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +44,8 @@ def train_een(
     require_seed(seed)
     data, out = open_data(data), Path(out).expanduser()
     preset = preset if isinstance(preset, Preset) else preset_for(data, preset)
+    old = None if start_from is None else _trained(start_from, data)
+    preset = preset if old is None else _continuing(preset, old)
     budget = budget or Budget(preset.minutes)
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
     settings["start_from"] = model_digest(start_from)
@@ -63,8 +65,8 @@ def train_een(
         )
         model.init_statistics(sample)
         model.training_spans = on_device(model, data.training_spans())
-        if start_from is not None:
-            _inherit(model, start_from)
+        if start_from is not None and old is not None:
+            _inherit(model, old.to(group.device), model_name(start_from))
         model.on_train_start(sample)
         _check_outputs(model, data)
         trainer = Trainer(model, data, out, preset, budget, group, seed, start_from is not None)
@@ -91,12 +93,25 @@ def _check_outputs(model: EEN, data: Episodes) -> None:
         raise InputError(f"{type(model).__name__}: {broken[0]}.")
 
 
-def _inherit(model: EEN, start: ModelLike) -> None:
-    """Take over a trained model's weights. Its data may have had other reward values."""
-    old, name = copy.deepcopy(open_model(start)).to(model.device), model_name(start)
+def _trained(start: ModelLike, data: Episodes) -> EEN:
+    old = copy.deepcopy(open_model(start))
     if not isinstance(old, EEN):
-        raise InputError(f"{name} is no EEN.")
-    old.recipe.require_same(model.recipe, name, "this data")
+        raise InputError(f"{model_name(start)} is no EEN.")
+    old.recipe.require_same(data.recipe, model_name(start), "this data")
+    return old
+
+
+def _continuing(preset: Preset, old: EEN) -> Preset:
+    """A trained model keeps each of its settings that the preset leaves at the default."""
+    if type(preset.model) is not type(old.config):
+        return preset
+    usual = vars(old.configure(old.Config(), old.recipe, {}))
+    chosen = {name: x for name, x in vars(preset.model).items() if x != usual[name]}
+    return replace(preset, model=replace(old.config, **chosen))
+
+
+def _inherit(model: EEN, old: EEN, name: str) -> None:
+    """Take over a trained model's weights. Its data may have had other reward values."""
     old.outcome.adopt(model.outcome.values)
     shapes = [{key: x.shape for key, x in each.state_dict().items()} for each in (old, model)]
     if shapes[0] != shapes[1]:

@@ -25,6 +25,7 @@ from eendream.models.protocol import (
 from eendream.recipe import as_array
 
 BATCH_VALUES, LARGEST_BATCH, GPU_FACTOR = 128 * 84 * 84, 4096, 16
+UNKNOWN_TIME = 2**24  # what timers hold if the episode's past is not known
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
     stacks = recipe.frames(seen)
     frames = np.concatenate([stacks[:1, 0].repeat(model.history, 0), stacks[:-1, 0], stacks[-1]])
     state = model.start(*(on_device(model, x[None, -model.history :]) for x in (frames, taken)))
-    return with_timers(state, on_device(model, np.full((1, 2), len(seen) - 1)))
+    begins = len(seen) == 1 and (stacks == stacks[:, :1]).all()
+    return with_timers(state, on_device(model, np.full((1, 2), 0 if begins else UNKNOWN_TIME)))
 
 
 def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batch:

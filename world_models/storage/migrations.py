@@ -63,7 +63,12 @@ def migrate_config(config: Config, folder: Path) -> Config:
     if config["format"] < 4:
         for model in config.get("model"), config["settings"].get("preset", {}).get("model"):
             if model and model.get("backbone") == "tiled":
-                model |= {"motion": 0, "timers": False, "relative": False, "outcome_cutoff": 1.0}
+                model |= {
+                    "motion": 0,
+                    "timers": False,
+                    "relative": False,
+                    "outcome_cutoff": 1.0,
+                }
     return config
 
 

@@ -8,6 +8,8 @@ import torch
 
 from eendream.errors import InputError
 
+NARROWEST_BFLOAT16 = 64
+
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     if name == "auto":
@@ -34,8 +36,10 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware, where its matrix products are several times as fast as float32's."""
+def bfloat16_pays(device: torch.device, width: int) -> bool:
+    """Where the hardware has it, products of wide matrices are several times as fast in it."""
+    if width < NARROWEST_BFLOAT16:
+        return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has("avx512bf16")
@@ -46,7 +50,3 @@ def _cpu_has(feature: str) -> bool:
     from llvmlite.binding import get_host_cpu_features
 
     return get_host_cpu_features().get(feature, False)
-
-
-def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device))

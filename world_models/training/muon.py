@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from eendream.training.devices import has_bfloat16
+from eendream.training.devices import bfloat16_pays
 
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
 WEIGHT_DECAY = 0.05
@@ -75,7 +75,8 @@ class Muon(torch.optim.Optimizer):
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Newton-Schulz iterations, which take each matrix's singular values to about 1."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x, tall = x.bfloat16() if has_bfloat16(x.device) else x, x.shape[1] > x.shape[2]
+    x = x.bfloat16() if bfloat16_pays(x.device, min(x.shape[1:])) else x
+    tall = x.shape[1] > x.shape[2]
     a, b, c = NEWTON_SCHULZ
     for _ in range(4):
         gram = x.mT @ x if tall else x @ x.mT

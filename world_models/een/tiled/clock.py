@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from eendream.een.layers import GatedBlock, zero_linear
 from eendream.een.tiled.prediction import HISTORY_FADE
+from eendream.models.rollouts import UNKNOWN_TIME
 
 WIDTH = 64
 PERIODS = (4, 8)  # in steps
@@ -49,8 +50,8 @@ class Timers(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        later = np.geomspace(EXACT_STEPS, LONGEST_TIME, TIME_KNOTS - EXACT_STEPS)
-        knots = torch.tensor([*range(EXACT_STEPS), *later], dtype=torch.float32)
+        later = np.geomspace(EXACT_STEPS, LONGEST_TIME, TIME_KNOTS - EXACT_STEPS - 1)
+        knots = torch.tensor([*range(EXACT_STEPS), *later, UNKNOWN_TIME / 2], dtype=torch.float32)
         self.register_buffer("knots", knots, persistent=False)
         self.linear = zero_linear(2 * TIME_KNOTS, width)
 

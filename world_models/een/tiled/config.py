@@ -21,7 +21,7 @@ class TiledConfig:
     marks: int = 4  # the most in one z
     radius: int = 10  # of the patch that a mark redraws
     threshold: int = 32  # in grey levels; a smaller error never gets a mark
-    gate_odds: float = 0.005  # a tile with lower odds of changing is copied
+    gate_odds: float = 0.01  # a tile with lower odds of changing is copied
     motion_cutoff: float = 0.05  # a vector with lower odds against the likeliest is seldom drawn
     outcome_cutoff: float = 0.05  # see `OutcomeHead.read`
     mark_cutoff: float = 0.25  # these three shape only the sampling; see `TilePrediction.sample`

@@ -33,7 +33,7 @@ from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
-MOTION_WEIGHT = 8.0
+MOTION_WEIGHT = 4.0
 BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
 USUAL_MARKS = 2.0  # a frame, at most
 BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch, and frames
@@ -161,7 +161,7 @@ class TiledEEN(EEN):
         moved = _difference(true_tiles, real_tiles)
         changed = (difference.amax(2) > FAINT) | (moved.amax(2) > TOLERANCE)
         # A young gate lets most tiles through, which would waste the first minutes.
-        most_tiles = (3 if conditional else 2) * int(changed.sum()) + 8 * len(tiles)
+        most_tiles = 3 * int(changed.sum()) + 8 * len(tiles)
         base = self.predictor(state, truth.actions, Encoded(truth.frames), self.config, most_tiles)
         gate = F.binary_cross_entropy_with_logits(base.gate_logits, changed.float())
         tiles = tiles.clone()
@@ -172,7 +172,8 @@ class TiledEEN(EEN):
 
         faint = (moved == 0) & (difference <= FAINT) & (true_tiles != self.predictor.background)
         targets = true_tiles + faint * (tiles - true_tiles)
-        pictures, outcomes, prior, marked = [], list[Tensor](), gate.new_zeros(()), 0
+        # First with nothing drawn, or reward and end would only be read off what z gave away.
+        pictures, outcomes, prior, marked = [], [outcome_loss()], gate.new_zeros(()), 0
         for prediction, marks in self._revisions(base, state, Encoded(truth.frames)):
             # Of the revisions only each frame's last is seen, so only that has a picture loss.
             seen = prediction
@@ -180,8 +181,6 @@ class TiledEEN(EEN):
                 seen = prediction.of_frames(marks[:, 0] == 0)
             pictures.append(seen.picture_loss(seen.pick(targets).float(), self.config.loss))
             tiles[seen.frames, seen.tiles] = seen.picture().byte()
-            if not outcomes:  # or reward and end would only ever be read off what z gave away
-                outcomes.append(outcome_loss())
             if marks is None or not conditional:
                 break
             prior = prior + prediction.prior_loss(marks)
@@ -226,9 +225,8 @@ class TiledEEN(EEN):
                     marks = self._sample(prediction, state, noise[:, 3 * number : 3 * number + 3])
                 case _:
                     assert true_tiles is not None
-                    marks = prediction.encode(
-                        prediction.pick(true_tiles), self.config.threshold + self.threshold_offset
-                    )
+                    threshold = self.config.threshold + self.threshold_offset
+                    marks = prediction.encode(prediction.pick(true_tiles), threshold)
             yield prediction, marks
             if not marks.any():
                 return

@@ -19,9 +19,9 @@ from eendream.een.tiled.prediction import FAINT, LEVEL_UNIT, MOTION_GAIN
 from eendream.models.protocol import Encoded, Given, Latent
 
 MARGIN = 1  # pixels of the copy around its tile, for moves by a part of a pixel
-# Grey levels of matching error that weigh one nat. A small thing has too few to choose a vector,
-# and must not: tiles that each draw for themselves would lose it or double it. Marks tell its way.
-COST_UNIT = 256.0
+COST_UNIT = 64.0  # grey levels of matching error that weigh one nat
+SMALL_THINGS_SAY = 0.25  # their vectors are only a guess, which should not outweigh the picture
+LARGE_THING = 48  # moving pixels in a tile and its voters
 NEIGHBOURS_SAY = 0.3  # in a tile's match, so that the tiles of one thing agree
 VOTERS_REACH, VOTING_ROUNDS = 2, 2
 RARE_PENALTY = 2.0  # on each nat that a vector lies under the cutoff
@@ -70,21 +70,24 @@ class Motion(nn.Module):
         tiles: Tensor,
         last: Tensor,
         background: Tensor,
+        moving: Tensor,
         latent: Latent,
         cutoff: float,
     ) -> Vectors:
         """A `Given` z and `Sampled` noise have this module's part at their end."""
         rows = tiles.new_full((len(last), self.grid.tiles + 1), -1)
-        rows[frames, tiles] = torch.arange(len(tiles), device=tiles.device)
+        free = is_free(F.pad(moving, (0, 1)), self.voters, frames, tiles)
+        rows[frames, tiles] = torch.arange(len(tiles), device=tiles.device).where(free, -1)
         voters, loss = rows[frames[:, None], self.voters[tiles]], None
         if isinstance(latent, Encoded):
             logits, bonds = self._prior(features, voters)
             costs = self._costs(frames, tiles, last, latent.truth[:, 0], background)
+            costs = costs * torch.where(free, 1, SMALL_THINGS_SAY)[:, None]
             chosen = (logits.detach() - costs).argmax(1)
             heard = logits.detach().scatter_add(1, chosen[voters], bonds)
             alone, together = ((x.log_softmax(1) - costs).logsumexp(1) for x in (logits, heard))
             chosen, likeliest = (heard.detach() - costs).argmax(1), logits.argmax(1)
-            loss = -(alone + together)
+            loss = -(alone + together.where(free, alone))
         elif isinstance(latent, Given):
             likeliest = self._prior(features, voters)[0].argmax(1)
             given = latent.z[frames, tiles - self.grid.tiles]
@@ -92,6 +95,7 @@ class Motion(nn.Module):
         else:
             noise = latent.noise[:, -self.count :]
             chosen, likeliest = self.sample(features, noise, frames, voters, cutoff)
+        chosen = chosen.where(free, likeliest)
         return Vectors(chosen, latent_vectors(chosen, likeliest), loss)
 
     def sample(
@@ -160,6 +164,16 @@ class Motion(nn.Module):
         rows = frames[:, None] * grid.tiles + around.clamp(min=0)
         costs = F.embedding_bag(rows, costs.flatten(0, 1), mode="sum", per_sample_weights=says)
         return (costs - costs.amin(1, keepdim=True)) / (COST_UNIT * grid.channels)
+
+
+def is_free(moving: Any, voters: Any, frames: Any, tiles: Any) -> Any:
+    """Whether z may choose a tile's vector. Tensors or arrays.
+
+    Only at a large thing. Tiles that each drew for themselves would lose a small one or double
+    it, so marks tell its way. `moving` counts each tile's foreground values that changed lately,
+    in pixels, and has a last column of zeros.
+    """
+    return moving[frames, tiles] + moving[frames[:, None], voters[tiles]].sum(1) >= LARGE_THING
 
 
 def latent_vectors(chosen: Any, likeliest: Any) -> Any:

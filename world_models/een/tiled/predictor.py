@@ -16,6 +16,7 @@ from eendream.een.tiled.grid import Grid
 from eendream.een.tiled.motion import Motion, Vectors
 from eendream.een.tiled.prediction import (
     DARKER,
+    FAINT,
     LEVEL_UNIT,
     MAPS,
     MOTION_GAIN,
@@ -24,9 +25,10 @@ from eendream.een.tiled.prediction import (
 )
 from eendream.models.protocol import Latent, State
 from eendream.recipe import Recipe
-from eendream.training.devices import mixed_precision
+from eendream.training.devices import bfloat16_pays
 
 KEY_WIDTH = 64
+GATE_MARGIN = 1.0  # in log-odds; a tile that only just gets through must have been trained on
 PRIOR_BIAS_GAIN = 10.0  # a pixel gets few marks, so each must teach much
 
 
@@ -99,8 +101,10 @@ class Predictor(nn.Module):
         embedded = F.relu(embedded + (self.embed.bias + self.embed_place))
         profile = torch.cat([history.amax(2), history.amax(3)], dim=2)
         gate_logits, summary, ending = self.gate(embedded, profile, taken, state.get("timers"))
-        chosen = gate_logits > math.log(config.gate_odds)
-        if most_tiles is not None:
+        chosen = gate_logits > math.log(config.gate_odds) - GATE_MARGIN * (most_tiles is not None)
+        reduced = most_tiles is not None and self.training
+        reduced = reduced and bfloat16_pays(chosen.device, config.width)
+        if most_tiles is not None and (reduced or chosen.sum() > most_tiles):
             chosen = _likeliest(gate_logits, min(int(chosen.sum()), most_tiles))
         frames, tiles = chosen.nonzero().unbind(1)
 
@@ -108,11 +112,13 @@ class Predictor(nn.Module):
         numbers = frames[:, None] * (1 + grid.tiles) + 1 + around  # outside is a row of zeros
         last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
         before, last = last_tiles[frames, tiles].float(), state["frames"][:, -1]
-        with mixed_precision(embedded.device, self.training):
+        with torch.autocast(chosen.device.type, torch.bfloat16, enabled=reduced):
             window = F.embedding(numbers, F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)).flatten(1)
             features, vectors, moved = self.encode(window, frames, tiles, taken, summary), None, []
             if self.motion:
-                scene = frames, tiles, last, self.background
+                foreground = (last_tiles - self.background).abs() > FAINT
+                moving = (foreground & (inputs[..., -grid.values :] > 0)).sum(2) / grid.channels
+                scene = frames, tiles, last, self.background, moving
                 vectors = self.motion.choose(features, *scene, latent, config.motion_cutoff)
                 copies = self.motion.copies(last, frames, tiles, vectors.chosen)
                 moved = [before, copies, vectors.chosen]

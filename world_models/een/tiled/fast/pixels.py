@@ -43,8 +43,8 @@ def embed(
     spots: ndarray,
     weights: ndarray,
     base: ndarray,
-) -> tuple[ndarray, ndarray]:
-    """Each tile's embedding and the motion history's profile.
+) -> tuple[ndarray, ndarray, ndarray]:
+    """Each tile's embedding, the motion history's profile, and `moving` for `is_free`.
 
     `base` embeds the still background, so only pixels that differ from it cost anything.
     `weights` is (context + 1, values, embedding).
@@ -53,6 +53,7 @@ def embed(
     values, size = weights.shape[1:]
     embedded = np.empty((batch, *base.shape), np.float32)
     profile = np.zeros((batch, channels, width + height), np.uint8)
+    moving = np.zeros((batch, len(base) + 1), np.float32)
     busy = np.empty(background.size, np.uint8)
     for b in range(batch):
         out, start = embedded[b].ravel(), base.ravel()
@@ -74,6 +75,8 @@ def embed(
             profile[b, c, x] = max(profile[b, c, x], ages[at])
             profile[b, c, width + y] = max(profile[b, c, width + y], ages[at])
             tile, place = divmod(np.uint32(spots[c, y, x]), np.uint32(values))
+            if ages[at] and abs(f32(past[context - 1, at]) - f32(usual[at])) > FAINT:
+                moving[b, tile] += 1
             for k in range(context + 1):
                 if k < context - 1:
                     amount = f32(past[k + 1, at]) - f32(past[k, at])
@@ -84,7 +87,7 @@ def embed(
                         embedded[b, tile, e] += amount * weights[k, place, e]
         for i in range(len(out)):
             out[i] = max(out[i], np.float32(0))
-    return embedded, profile
+    return embedded, profile, moving / channels
 
 
 @compiled
@@ -97,15 +100,6 @@ def windows(embedded: ndarray, neighbours: ndarray, owners: ndarray, tiles: ndar
             for e in range(size):
                 window[row, n, e] = embedded[frame, tile, e]
     return window.reshape(len(tiles), neighbours.shape[1] * size)
-
-
-@compiled
-def voters(rows: ndarray, around: ndarray, owners: ndarray, tiles: ndarray) -> ndarray:
-    found = np.full((len(tiles), around.shape[1]), -1)
-    for row, n in np.ndindex(found.shape):
-        if around[tiles[row], n] >= 0:
-            found[row, n] = rows[owners[row], around[tiles[row], n]]
-    return found
 
 
 @compiled

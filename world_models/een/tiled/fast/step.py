@@ -12,7 +12,7 @@ from eendream.een.heads import action_code
 from eendream.een.tiled.fast import pixels
 from eendream.een.tiled.fast.runtime import Traced
 from eendream.een.tiled.model import TiledEEN
-from eendream.een.tiled.motion import MARGIN, given_vectors, latent_vectors
+from eendream.een.tiled.motion import MARGIN, given_vectors, is_free, latent_vectors
 from eendream.een.tiled.prediction import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 
 
@@ -67,7 +67,7 @@ class FastStep:
     ) -> list[ndarray]:
         """`given` is noise or a z. Fills in the last three, and returns rewards and ends."""
         config, batch, background = self.config, len(old), self.background
-        embedded, profile = pixels.embed(
+        embedded, profile, moving = pixels.embed(
             old, history, background, self.spots, self.weights, self.base
         )
         taken = action_code(recent.astype(np.float32), self.knots)
@@ -78,7 +78,7 @@ class FastStep:
         rows[owners, tiles] = np.arange(len(tiles))
         window = pixels.windows(embedded, self.neighbours, owners, tiles)
         (features,) = self.encode(window, owners, tiles, taken, summary)
-        moved = self._move(sampling, given, features, old, rows, owners, tiles, z)
+        moved = self._move(sampling, given, features, old, moving, owners, tiles, z)
         maps, keys = self.decode(features, tiles, *moved)
 
         marked, first = np.arange(batch), owners.searchsorted(np.arange(batch + 1))
@@ -107,7 +107,7 @@ class FastStep:
         given: ndarray,
         features: ndarray,
         old: ndarray,
-        rows: ndarray,
+        moving: ndarray,
         owners: ndarray,
         tiles: ndarray,
         z: ndarray,
@@ -117,11 +117,17 @@ class FastStep:
             return []
         grid = motion.grid
         noise = given[:, -motion.count :] if sampling else np.ones((len(z), motion.count), z.dtype)
-        voters = pixels.voters(rows, motion.voters.numpy(), owners, tiles)
+        free, rows = (
+            is_free(moving, motion.voters.numpy(), owners, tiles),
+            np.full(moving.shape, -1),
+        )
+        rows[owners[free], tiles[free]] = np.flatnonzero(free)
+        voters = rows[owners[:, None], motion.voters.numpy()[tiles]]
         chosen, likeliest = self.sample(features, noise, owners, voters)
         if not sampling:
             chosen = given_vectors(given[owners, tiles - grid.tiles], likeliest, motion.count)
             chosen = chosen.astype(np.int64)
+        chosen = np.where(free, chosen, likeliest)
         z[owners, tiles - grid.tiles] = latent_vectors(chosen, likeliest)
         sizes = grid.side, MARGIN, motion.reach
         return [*pixels.copies(old, owners, tiles, chosen, *sizes), chosen]

@@ -56,9 +56,9 @@ class Recorder(TorchFunctionMode):
         given = [x for each in args for x in (each if isinstance(each, list | tuple) else [each])]
         if not any(isinstance(x, Tensor) and x in self.names for x in given):
             return result
-        name = func.__name__.strip("_")
-        if name == "len":
-            raise NotImplementedError("A traced function cannot use a tensor's length.")
+        name = func.__name__.removeprefix("__").removesuffix("__")
+        if name in ("len", "bool", "item", "size", "setitem"):  # each would freeze the example
+            raise NotImplementedError(f"'{name}' cannot be traced.")
         if name in ("chunk", "split"):
             axis, outputs = (
                 kwargs["dim"],
