@@ -159,7 +159,7 @@ def _verdict(totals: dict[str, np.ndarray], rng: np.random.Generator) -> dict[st
         wrong = (abs(dream - real) > allowed) & (low * high > 0)
         figures[name] = {x: {"real": real[n], "dream": dream[n]} for n, x in enumerate(MEASURES)}
         faults += [
-            f"{name.capitalize()[0]}{name[1:]}: the dream {words[int(dream[n] > real[n])]} "
+            f"{name[0].upper()}{name[1:]}: the dream {words[int(dream[n] > real[n])]} "
             f"({unit}: {dream[n]:.3g}, and really {real[n]:.3g})."
             for n, (unit, *words) in enumerate(MEASURES.values())
             if wrong[n]

@@ -55,7 +55,7 @@ def score_agent(
         "steps": total["steps"],
     }
     figures["seconds_per_move"] = total["seconds"] / total["steps"]
-    # A dream of an Atari game knows only single lives.
+    # A dream of an Atari game plays single lives, unless it is asked for a whole game.
     figures["unit"] = "lives" if recipe.preprocessing == ATARI and not total["whole"] else "games"
     if total["shortest"]:  # the moves of failed tries count too
         figures["reached"] = total["reached"] / games
@@ -98,4 +98,5 @@ def _play_game(agent: Agent, env: gym.Env, seed: int, rng: np.random.Generator) 
             break
         if first:
             observation, _ = env.reset()
+    whole = whole or (atari and "lives" in info)
     return game | {"reached": reaching and info.get("is_success", False), "whole": whole}

@@ -178,6 +178,8 @@ def env_factory(
     spec = find_spec(env) if isinstance(env, str) and not known_source(env) else None
     if spec and is_ours(spec):
         options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+        if options.get("whole_game"):
+            options.setdefault("max_episode_steps", -1)
         return partial(foreign.make_game, spec.id, options)
     if model is not None:
         raise InputError(f"{env} is no id of a dream, so it takes no model.")

@@ -88,7 +88,7 @@ def test_wrong_arguments_of_a_dream(env_id, options, cause):
         ("evaluate agent planner Crane-Reach-v0 --model breakout", "does not fit"),
         ("train agent CraneDream-v0 --out out", "never gives a reward"),
         ("train een DATA --out out --device mps", "not available to eendream"),
-        ("collect pong", "no source 'pong'"),
+        ("collect tennis", "no source 'tennis'"),
         ("collect Nothing-v0", "no environment 'Nothing-v0'"),
         ("collect breakout --grey", "are fixed"),
         ("collect CartPole-v1 --frame-size 9000x9", "side must be"),

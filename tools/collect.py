@@ -16,8 +16,8 @@ class Collect:
     """Record episodes from a real source. The same command resumes a stopped run."""
 
     source: tyro.conf.Positional[str] = "breakout"
-    """breakout, seaquest, flappybird, flapping, pusht, poke, carracing, driving, crane, or a
-    Gymnasium id."""
+    """breakout, seaquest, pong, boxing, flappybird, flapping, pusht, poke, carracing, driving,
+    crane, or a Gymnasium id."""
     steps: int | None = None
     """How many steps the folder should hold. By default 5,000 to 100,000, by the source."""
     agent: str | None = None

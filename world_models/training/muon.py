@@ -12,7 +12,7 @@ from eendream.training.devices import bfloat16_pays
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
 WEIGHT_DECAY = 0.05
 SMALLEST_MATRIX = 32
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 4
 
 
 class Muon(torch.optim.Optimizer):
@@ -75,11 +75,19 @@ class Muon(torch.optim.Optimizer):
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Newton-Schulz iterations, which take each matrix's singular values to about 1."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if bfloat16_pays(x.device, min(x.shape[1:])) else x
-    tall = x.shape[1] > x.shape[2]
-    a, b, c = NEWTON_SCHULZ
-    for _ in range(4):
-        gram = x.mT @ x if tall else x @ x.mT
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        x = torch.baddbmm(x, x, factor, beta=a) if tall else torch.baddbmm(x, factor, x, beta=a)
-    return x
+    tall, (a, b, c) = x.shape[1] > x.shape[2], NEWTON_SCHULZ
+    x = x.mT if tall else x
+    if bfloat16_pays(x.device, x.shape[1]):
+        x = x.bfloat16()
+        for _ in range(ITERATIONS):
+            gram = x @ x.mT
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    else:  # precise enough to iterate on the small square alone, which saves most of the work
+        gram, identity = x @ x.mT, torch.eye(x.shape[1], device=x.device)
+        total: Any = None
+        for remaining in reversed(range(ITERATIONS)):
+            factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+            total = factor if total is None else factor @ total
+            gram = factor @ gram @ factor if remaining else gram
+        x = total @ x
+    return x.mT if tall else x

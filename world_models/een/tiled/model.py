@@ -1,4 +1,4 @@
-"""The tile model: an EEN whose z marks where its deterministic prediction goes wrong."""
+"""The tile model: an EEN whose z tells how things move, and marks the errors that remain."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,10 +33,10 @@ from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
-MOTION_WEIGHT = 4.0
+MOTION_WEIGHT = 4.0  # likewise
 BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
 USUAL_MARKS = 2.0  # a frame, at most
-BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch, and frames
+BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch; frames in it
 FRAME_COST = 8  # what a frame's gate costs, in tiles
 COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey one
 
@@ -115,12 +115,8 @@ class TiledEEN(EEN):
 
     def after_step(self, metrics: dict[str, float]) -> None:
         """Where small errors are everywhere, keep the marks for the few that stand out."""
-        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).clamp(
-            min=0
-        )
-        self.predictor.prior_bias.data.clamp_(
-            min=0
-        )  # a place that had no mark yet may still get one
+        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).relu()
+        self.predictor.prior_bias.data.relu_()  # a place that had no mark yet may still get one
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
         motion_history = torch.zeros_like(frames[:, 0])
@@ -238,10 +234,8 @@ class TiledEEN(EEN):
 
     def given_marks(self, z: Tensor) -> Tensor:
         """Any z as marks, (B, marks, MARK_SIZE): within the frame, and up to the first blank."""
-        marks, largest = (
-            z[:, : MARK_SIZE * self.config.marks].reshape(len(z), -1, MARK_SIZE).long(),
-            [x - 1 for x in self.recipe.frame_shape],
-        )
+        marks = z[:, : MARK_SIZE * self.config.marks].reshape(len(z), -1, MARK_SIZE).long()
+        largest = [x - 1 for x in self.recipe.frame_shape]
         marks = marks.clamp(marks.new_tensor([-1, 0, 0, 0]), marks.new_tensor([1, *largest]))
         return marks * marks[..., :1].abs().cumprod(1)
 

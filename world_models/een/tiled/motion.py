@@ -51,9 +51,8 @@ class Motion(nn.Module):
         voters = voters[voters != torch.arange(grid.tiles)[:, None]].view(grid.tiles, -1)
         self.register_buffer("voters", voters, persistent=False)
         size = grid.side + 2 * MARGIN
-        inner = torch.arange(grid.channels * size**2).view(-1, size, size)[
-            :, MARGIN:-MARGIN, MARGIN:-MARGIN
-        ]
+        numbers = torch.arange(grid.channels * size**2).view(-1, size, size)
+        inner = numbers[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
         self.register_buffer("inner", inner.flatten(), persistent=False)
         outputs = self.count + voters.shape[1]
         self.prior = nn.Sequential(nn.LayerNorm(width), zero_linear(width, outputs))
@@ -130,12 +129,8 @@ class Motion(nn.Module):
         padded, size = F.pad(last, (edge, edge + grid.side) * 2), grid.side + 2 * MARGIN
         rows = tiles // grid.columns * grid.side + chosen // self.span
         columns = tiles % grid.columns * grid.side + chosen % self.span
-        return (
-            padded.unfold(2, size, 1)
-            .unfold(3, size, 1)[frames, :, rows, columns]
-            .flatten(1)
-            .float()
-        )
+        crops = padded.unfold(2, size, 1).unfold(3, size, 1)
+        return crops[frames, :, rows, columns].flatten(1).float()
 
     def embed(self, before: Tensor, copies: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """What the features learn of the copies, and the copies without their margins."""
@@ -145,9 +140,8 @@ class Motion(nn.Module):
 
     def maps(self, features: Tensor, copy: Tensor, before: Tensor, background: Tensor) -> Tensor:
         """What the copy adds to the picture's three maps. Untrained, that draws just the copy."""
-        paint, clear, level = (self.trust(features).float() + 1).split(
-            [1, 1, self.grid.values], dim=1
-        )
+        trust = self.trust(features).float() + 1
+        paint, clear, level = trust.split([1, 1, self.grid.values], dim=1)
         changed, foreground = ((copy - x).abs().clamp(max=FAINT) for x in (before, background))
         painted = paint * (GAIN / FAINT**2) * changed * foreground
         cleared = clear * (GAIN / FAINT) * (changed - foreground)
@@ -170,8 +164,8 @@ def is_free(moving: Any, voters: Any, frames: Any, tiles: Any) -> Any:
     """Whether z may choose a tile's vector. Tensors or arrays.
 
     Only at a large thing. Tiles that each drew for themselves would lose a small one or double
-    it, so marks tell its way. `moving` counts each tile's foreground values that changed lately,
-    in pixels, and has a last column of zeros.
+    it, so marks tell its way. `moving` counts each tile's foreground pixels that changed lately,
+    and has a last column of zeros.
     """
     return moving[frames, tiles] + moving[frames[:, None], voters[tiles]].sum(1) >= LARGE_THING
 

@@ -1,7 +1,7 @@
 """A prediction for the tiles that may change, and the marks that encode its error.
 
 A mark is (sign, channel, row, column): here the true frame is much brighter (1) or darker (-1)
-than predicted. The tile model's z is a short list of marks, filled up with zeros.
+than predicted. The tile model's z begins with a short list of marks, filled up with zeros.
 """
 
 from dataclasses import dataclass, replace
