@@ -188,3 +188,10 @@ def test_more_processes_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(InputError, match="a GPU of its own"):
         join_group(torch.device("cuda")).__enter__()
+
+
+def test_training_goes_on_from_a_model_with_other_settings_than_the_default(fork, tmp_path):
+    old = Path(__file__).parent / "stored" / "format-2" / "tiled"
+    train_een(fork, tmp_path, budget=Budget(steps=2), start_from=old)
+    assert load_model(tmp_path).config == load_model(old).config
+    assert load_model(tmp_path).start_lives.all()

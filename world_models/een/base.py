@@ -61,6 +61,7 @@ class EEN(WorldModel):
     start_indices: Tensor  # which of them make up each state, (N, history)
     start_actions: Tensor  # (N, history)
     start_timers: Tensor  # (N, 2)
+    start_lives: Tensor  # (N,), how many are left, or 0 if that is not known
 
     def __init__(self, recipe: Recipe, config: Any, reward_values: tuple[float, ...]) -> None:
         """`reward_values` are for its `OutcomeHead`."""

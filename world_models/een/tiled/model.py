@@ -169,7 +169,7 @@ class TiledEEN(EEN):
         faint = (moved == 0) & (difference <= FAINT) & (true_tiles != self.predictor.background)
         targets = true_tiles + faint * (tiles - true_tiles)
         # First with nothing drawn, or reward and end would only be read off what z gave away.
-        pictures, outcomes, prior, marked = [], [outcome_loss()], gate.new_zeros(()), 0
+        pictures, outcomes, prior, marked = list[Tensor](), [outcome_loss()], gate.new_zeros(()), 0
         for prediction, marks in self._revisions(base, state, Encoded(truth.frames)):
             # Of the revisions only each frame's last is seen, so only that has a picture loss.
             seen = prediction

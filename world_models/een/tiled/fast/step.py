@@ -98,8 +98,8 @@ class FastStep:
         frames[:, :-1], frames[:, -1] = old[:, 1:], old[:, -1]
         flat = frames.reshape(batch, old.shape[1], -1), history.reshape(batch, -1)
         changes = pixels.paint(maps, owners, tiles, self.pixels, background.ravel(), *flat)
-        noise = self.model.outcome_noise(given) if sampling else []
-        return self.outcomes[sampling](keys, changes, owners, summary, *noise)
+        chance = self.model.outcome_noise(given) if sampling else []
+        return self.outcomes[sampling](keys, changes, owners, summary, *chance)
 
     def _move(
         self,

@@ -111,7 +111,9 @@ class Recorder(TorchFunctionMode):
             return self.cast(x, result.dtype)
         match name:
             case "linear":
-                return node("Add", node("MatMul", x, args[0].T), args[1])
+                rows = node("Flatten", x, axis=-1) if x.dim() > 2 else x
+                rows = node("Gemm", rows, *args, transB=1)
+                return node("Reshape", rows, [-1, *result.shape[1:]]) if x.dim() > 2 else rows
             case "conv2d":
                 return node("Conv", x, *args[:2], strides=args[2], pads=2 * args[3])
             case "layer_norm":
