@@ -39,6 +39,7 @@ class Window:
         image = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
         image = pygame.transform.scale_by(image, max(LONGEST_SIDE // max(picture.shape), 1))
         if self._window is None or not self._is_open():
+            self._window = None  # freed any later, it would destroy a new one at the same address
             try:
                 open_display()
             except InputError:

@@ -9,7 +9,7 @@ import pytest
 import torch
 from toys import FORK, SEED, TINY_TILED, block
 
-from eendream import Budget, Episodes, InputError, load_model, train_een, write_episodes
+from eendream import Budget, Episodes, InputError, load_model, preset_for, train_een, write_episodes
 from eendream.een.tiled.grid import Grid
 from eendream.een.tiled.matching import matching_costs
 from eendream.models.rollouts import UNKNOWN_TIME, observed_state, real_state
@@ -108,3 +108,10 @@ def test_the_twin_plays_a_whole_game():
         lives.append(info["lives"])
     assert sorted(set(lives)) == [0, 1, 2, 3, 4, 5] and lives.count(0) == 1
     assert gym.make("EENReal-Pong-v0", whole_game=True).reset(seed=0)[1]["lives"] == 1
+
+
+def test_the_default_sizes_learn_in_mixed_precision_where_there_is_any(fork, tmp_path):
+    train_een(fork, tmp_path, preset_for(fork, batch=16), Budget(steps=60), seed=SEED)
+    envs = gym.make_vec("EENDream-v0", 20, model=tmp_path, latent="zero")
+    envs.reset(seed=0)
+    assert envs.step(np.arange(20) % 2)[2].tolist() == [False, True] * 10

@@ -8,7 +8,7 @@ import torch
 
 from eendream.errors import InputError
 
-NARROWEST_BFLOAT16 = 64
+SMALLEST_BFLOAT16_MATRIX = 2**15
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -36,9 +36,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def bfloat16_pays(device: torch.device, width: int) -> bool:
-    """Where the hardware has it, products of wide matrices are several times as fast in it."""
-    if width < NARROWEST_BFLOAT16:
+def bfloat16_pays(device: torch.device, weights: int) -> bool:
+    """Where the hardware has it, products of large matrices are several times as fast in it."""
+    if weights < SMALLEST_BFLOAT16_MATRIX:
         return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

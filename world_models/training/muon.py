@@ -77,7 +77,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     tall, (a, b, c) = x.shape[1] > x.shape[2], NEWTON_SCHULZ
     x = x.mT if tall else x
-    if bfloat16_pays(x.device, x.shape[1]):
+    if bfloat16_pays(x.device, x[0].numel()):
         x = x.bfloat16()
         for _ in range(ITERATIONS):
             gram = x @ x.mT

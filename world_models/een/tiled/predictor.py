@@ -103,7 +103,7 @@ class Predictor(nn.Module):
         gate_logits, summary, ending = self.gate(embedded, profile, taken, state.get("timers"))
         chosen = gate_logits > math.log(config.gate_odds) - GATE_MARGIN * (most_tiles is not None)
         reduced = most_tiles is not None and self.training
-        reduced = reduced and bfloat16_pays(chosen.device, config.width)
+        reduced = reduced and bfloat16_pays(chosen.device, 2 * config.width**2)
         if most_tiles is not None and (reduced or chosen.sum() > most_tiles):
             chosen = _likeliest(gate_logits, min(int(chosen.sum()), most_tiles))
         frames, tiles = chosen.nonzero().unbind(1)
