@@ -55,6 +55,8 @@ class EEN(WorldModel):
     )
     MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
 
+    freezes = False  # whether stage two keeps a frozen copy of what stage one has learned
+
     config: Any
     outcome: OutcomeHead
     start_frames: Tensor  # the distinct frames of all start states, (F, C, H, W)

@@ -133,6 +133,8 @@ class Trainer:
             self.progress.conditional = True
         model.set_progress(fraction)
         rate = preset.rate * min(1.0, (step + 1) / WARM_UP_STEPS, (1 - fraction) / preset.decay)
+        if model.freezes and not self.progress.conditional:  # or the copy keeps a step's noise
+            rate *= min(1.0, (1 - fraction / preset.stage_one) / preset.decay)
         for parameters in self.optimizer.param_groups:
             parameters["lr"] = rate
 

@@ -19,6 +19,7 @@ from eendream.recipe import NO_ACTIONS, Recipe
 
 OUTCOME_WEIGHT = 1e-4  # the pixel loss is a mean over mostly still pixels, so it is tiny
 LATENT_NOISE, LARGEST_SHIFT = 0.4, 4
+NOISE_RAMP = 0.3, 0.7  # shares of the budget
 FIRST_WEIGHTS = 0.3  # large, so that the noise of early steps does not drown them
 SOFT_SHARE = 0.9  # of the budget, over which l1 hardens from l2
 
@@ -84,7 +85,7 @@ class ConvModel(EEN):
         kind = Painter if config.background else ForwardModel
         self.f = kind(recipe, config.predicted, config.latent_size, config.features, config.actions)
         self.outcome = OutcomeHead(2 * config.features, rewards)
-        self.huber_delta = 0.0
+        self.huber_delta, self.latent_noise = 0.0, LATENT_NOISE
 
     @classmethod
     def default_preset(cls, recipe: Recipe) -> str | None:
@@ -109,6 +110,9 @@ class ConvModel(EEN):
     def set_progress(self, fraction: float) -> None:
         """Under plain l1 the many still pixels outvote the rest, and f never stops copying."""
         self.huber_delta = max(1 - fraction / SOFT_SHARE, 0) ** 2
+        # Full noise from the start can merge two moves for good.
+        first, last = NOISE_RAMP
+        self.latent_noise = LATENT_NOISE * min(max((fraction - first) / (last - first), 0), 1)
 
     def predict(self, state: State, actions: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
         return self.f(state, actions, z)
@@ -152,6 +156,7 @@ class ConvEEN(ConvModel):
     def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe, config, rewards)
         self.frozen = None if config.joint else copy.deepcopy(self.f).requires_grad_(False)
+        self.freezes = not config.joint
         channels = (config.predicted + config.relative) * recipe.frame_shape[0]
         if config.relative:  # it also sees the last frame, and forgets where it saw what
             encoder, places = halvings(channels, config.features, (7, 5)), 1
@@ -207,7 +212,7 @@ class ConvEEN(ConvModel):
         losses = {"deterministic": self.error(first, truth.frames)}
         z = self._encode(state, truth.frames, first)
         if augmented:  # so z holds only a few distinct moves, and nothing of where they happen
-            z, (state, truth) = z + LATENT_NOISE * normal_like(z), _shifted(state, truth)
+            z, (state, truth) = z + self.latent_noise * normal_like(z), _shifted(state, truth)
         pixels, features = self.f(state, truth.actions, z)
         losses["conditional"] = self.error(pixels, truth.frames)
         return self.loss_output(losses, pixels, features, truth)

@@ -131,6 +131,9 @@ class VectorEEN(EEN):
             # Telling a state's own z from the batch's others teaches p(z | x) / p(z).
             losses["prior"] = -self._fit(features.detach(), z.detach()).log_softmax(1).diagonal()
         losses |= {name: pixel_loss(x, self.config.loss).mean(1) for name, x in errors.items()}
+        # Between two outcomes any value is a median, and z cannot follow one that wanders.
+        if self.config.loss == "l1":
+            losses["deterministic"] = losses["deterministic"] + residual.square().mean(1)
         means = {name: loss.mean() for name, loss in losses.items()}
         return LossOutput(means, {}, true, losses["deterministic"].detach()[:, None])
 
