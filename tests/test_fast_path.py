@@ -22,7 +22,8 @@ def agreement(fast, state, actions, mode):
     """The share of samples with the same results, and the share that had marks."""
     latent = draw_latent(fast, mode, len(actions), np.random.default_rng(0))
     ours, plain = fast.step(state, actions, latent), TiledEEN.step(fast, state, actions, latent)
-    same = (ours.z == plain.z).all(1) & ours.rewards.isclose(plain.rewards, atol=1e-3)
+    rounding = 0 if fast.outcome.exact else 1e-3  # a continuous reward is a weighted mean
+    same = (ours.z == plain.z).all(1) & ((ours.rewards - plain.rewards).abs() <= rounding)
     same &= ours.terminated == plain.terminated
     for name, value in plain.state.items():
         same &= (ours.state[name].float() - value).abs().flatten(1).amax(1) <= (name == "frames")

@@ -80,4 +80,4 @@ def test_the_loop_sizes_its_batch_to_the_data_and_waits_for_a_reward(tmp_path, m
     monkeypatch.setattr(loop, "train_agent", Mock(side_effect=loop.NoRewards("none")))
     with pytest.raises(loop.NoRewards):
         loop.train_loop("flappybird", tmp_path, 1000, rounds=2)
-    assert len(batches) == 2 and max(batches) <= 16  # a still scene would have 88
+    assert batches == [12, 12]

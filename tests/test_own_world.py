@@ -152,7 +152,7 @@ def test_the_defaults_follow_the_data(walk, breakout_data, tmp_path):
             writer.add(0, rng.integers(256, size=recipe.frame_shape), 0.0, False)
         presets[actions[0]] = preset_for(Episodes(tmp_path / actions[0]))
     assert (preset_for(walk).model.backbone, presets["NONE"].model.backbone) == ("vector", "conv")
-    assert preset_for(breakout_data).batch > 48 and presets["A"].batch == 8
+    assert (preset_for(breakout_data).batch, presets["A"].batch) == (56, 8)
 
 
 class Dawn(gym.Env):

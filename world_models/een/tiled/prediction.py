@@ -126,12 +126,12 @@ class TilePrediction:
         So there, any mark with a chance of `rare_cutoff` or more comes at its own odds.
         """
         odds = self._odds()
-        total = self._by_frame(odds.sum(1)).sum(1)
+        total = self.frame_sums(odds.sum(1))
         marked = total / (1 + total) > mark_cutoff + (1 - 2 * mark_cutoff) * noise[:, 0]
         likeliest = self._by_frame(odds.amax(1)).amax(1)
         marked &= likeliest >= place_cutoff * total
         entrances = still & (odds >= rare_cutoff * (1 + total[self.frames, None]))
-        arriving = self._by_frame((odds * entrances).sum(1)).sum(1)
+        arriving = self.frame_sums((odds * entrances).sum(1))
         likely = odds >= RAREST_PLACE * likeliest[self.frames, None]
         odds = odds * torch.where(marked[self.frames, None], likely, entrances)
         marked |= noise[:, 0] > 1 / (1 + arriving)
@@ -146,7 +146,7 @@ class TilePrediction:
         tiles, places = self.grid.locate(*pixel)
         rows = self.row_numbers()[frames, tiles]
         chosen = self._log_odds()[rows, (sign > 0) * self.grid.values + places]
-        total = self._by_frame(self._odds().sum(1)).sum(1)
+        total = self.frame_sums(self._odds().sum(1))
         return total.log1p().index_add(0, frames, -chosen)
 
     def _log_odds(self) -> Tensor:
