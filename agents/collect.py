@@ -69,6 +69,10 @@ class Worker:
 
     def _hold(self, steps: int) -> None:
         self.held, self.held_steps = self.recipe.random_actions(self.rng), steps
+        if self.recipe.bounds is not None:  # a lazy policy holds a bound, or the middle
+            low, high = np.transpose(self.recipe.bounds)
+            plain = low + (high - low) * self.rng.integers(3, size=len(low)) / 2
+            self.held = np.where(self.rng.random(len(low)) < 0.5, plain, self.held)
 
 
 def record(

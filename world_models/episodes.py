@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from eendream.recipe import NO_ACTIONS
 from eendream.shards import Shards
 from eendream.splits import SPLITS, Split
 
-OPEN_SHARDS = 200  # each map holds a file descriptor
 KEY_FRAMES = 12  # of an episode, that tell it from others
 
 
@@ -50,7 +49,6 @@ class Episodes:
                 )
         self._shards = [(part, number) for part in parts for number in range(len(part.lengths))]
         self._offsets = np.cumsum([0, *(part.lengths[number] for part, number in self._shards)])
-        self._shard = lru_cache(OPEN_SHARDS)(lambda part, number: part.read("frames", number))
         self.rows = np.concatenate([part.rows for part in parts])
         self.frame_splits = np.concatenate([part.splits for part in parts])  # indices into SPLITS
         if len(parts) > 1:
@@ -151,7 +149,8 @@ class Episodes:
         shards = np.searchsorted(self._offsets, flat, side="right") - 1
         for shard in np.unique(shards):
             (wanted,) = np.nonzero(shards == shard)
-            frames[wanted] = self._shard(*self._shards[shard])[flat[wanted] - self._offsets[shard]]
+            part, number = self._shards[shard]
+            frames[wanted] = part.frames(number, flat[wanted] - self._offsets[shard])
         return frames.reshape(*numbers.shape, *self.recipe.frame_shape)
 
     def actions(self, numbers: np.ndarray) -> np.ndarray:

@@ -49,9 +49,11 @@ class Shards:
             pairs = zip(self.lengths, config["checksums"], strict=True)
             self.checksums = [[frames, steps] for _, (frames, steps) in pairs]
         self._checked: set[tuple[str, int]] = set()
+        self._vectors: dict[int, np.ndarray] = {}
+        # A cut shard should stop a run now, not hours in.
+        self._headers = [self._map("frames", number).offset for number in range(len(self.lengths))]
         rows = [np.empty(0, step_type(self.recipe))]
         for number in range(len(self.lengths)):
-            self._map("frames", number)  # a cut shard should stop a run now, not hours in
             rows.append(np.array(self.read("steps", number)))
             with storage.reading(_shard_path(folder, "steps", number)):
                 self.recipe.checked_actions(rows[-1]["action"], rows[-1].shape)
@@ -60,6 +62,23 @@ class Shards:
         self.rows = np.concatenate(rows)
         with storage.reading(folder / storage.CONFIG):
             self.splits = frame_splits(self.held_out, self.rows["first"])
+
+    def frames(self, number: int, rows: np.ndarray) -> np.ndarray:
+        """Pictures are read one by one, since the pages of a memory map would add up."""
+        if self.recipe.vector:
+            if number not in self._vectors:
+                self._vectors[number] = np.array(self.read("frames", number))
+            return self._vectors[number][rows]
+        if ("frames", number) not in self._checked:
+            self.read("frames", number)
+        frames = np.empty((len(rows), *self.recipe.frame_shape), np.uint8)
+        path, size = _shard_path(self.folder, "frames", number), math.prod(frames.shape[1:])
+        with storage.reading(path), open(path, "rb", buffering=0) as file:
+            for frame, row in zip(frames, rows.tolist(), strict=True):
+                file.seek(self._headers[number] + row * size)
+                if file.readinto(frame) != size:
+                    raise ValueError("it is cut short")
+        return frames
 
     def read(self, content: str, number: int) -> np.ndarray:
         """A memory map of a shard. The first one checks all its bytes."""
@@ -71,15 +90,19 @@ class Shards:
         self._checked.add((content, number))
         return array
 
-    def _map(self, content: str, number: int) -> np.ndarray:
+    def _map(self, content: str, number: int) -> np.memmap:
         path, recipe = _shard_path(self.folder, content, number), self.recipe
         frames = content == "frames"
         row, dtype = (recipe.frame_shape, recipe.dtype) if frames else ((), step_type(recipe))
         with storage.reading(path):
             array = np.lib.format.open_memmap(path, "r")
-        if array.shape != (self.lengths[number], *row) or array.dtype != dtype:
+        if (
+            array.shape != (self.lengths[number], *row)
+            or array.dtype != dtype
+            or np.isfortran(array)
+        ):
             raise InputError(f"{path} does not hold what {storage.CONFIG} beside it lists.")
-        return np.asarray(array)
+        return array
 
 
 class EpisodeWriter:

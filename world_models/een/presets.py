@@ -23,6 +23,7 @@ class Preset:
     minutes: float = 30  # the usual budget
     action_augmentation: float = 0  # the share of still contexts that get other past actions
     noise_augmentation: float = 0  # the share of rollouts that start with a few noisy pixels
+    shift_augmentation: float = 0  # the share of its own frames in which a moving patch is shifted
     keep_best: bool = True  # the weights with the lowest validation errors, and not the last
 
     def __post_init__(self) -> None:
@@ -31,7 +32,7 @@ class Preset:
         require_range("stream_length", self.stream_length, 1, 10_000)
         for name in "stage_one", "decay":
             require_range(name, getattr(self, name), 0.001, 1)
-        for name in "action_augmentation", "noise_augmentation":
+        for name in "action_augmentation", "noise_augmentation", "shift_augmentation":
             require_range(name, getattr(self, name), 0, 1)
 
 

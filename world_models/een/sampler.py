@@ -16,6 +16,8 @@ CANDIDATES = 64  # positions looked at for each one that is picked by priority
 REPLAY_LENGTH = 1.5
 UNIFORM_ROLLOUTS, UNIFORM_REPLAYS = 0.4, 0.2  # the shares of streams that land just anywhere
 NOISE_PIXELS = 3
+PATCH_RADIUS, PATCH_SHIFT = 5, 4  # pixels, at most
+LARGE_MOVE = 36  # changed pixels in and around a patch
 UNTIMED = 0.1  # the share of streams with unknown timers, as a dream has that starts in mid-game
 
 
@@ -75,16 +77,23 @@ class Sampler(nn.Module):
         return self._state(), replace(real_batch(model, data, positions), oversampling=oversampling)
 
     def advance(
-        self, model: EEN, truth: Batch, own: Tensor, losses: Tensor, self_fed: float
+        self,
+        model: EEN,
+        truth: Batch,
+        own: Tensor,
+        losses: Tensor,
+        self_fed: float,
+        rng: np.random.Generator,
     ) -> None:
         """Step on. The share `self_fed` of rollouts takes its `own` frame for the real."""
         losses = losses.detach().cpu().view(len(losses), -1)
         self.priority[self.positions] = (losses / losses.mean(0).clamp(min=1e-12)).mean(1).half()
         count = int(self_fed * self.rollouts)
         frames = torch.cat([own[:count], truth.frames[count:, 0]])
-        for name, value in model.advance(
-            self._state(), truth.actions, frames, truth.rewards
-        ).items():
+        for row in np.flatnonzero(rng.random(count) < self.preset.shift_augmentation):
+            _shift_patch(frames[row], truth.last[row] != truth.frames[row, 0], rng)
+        state = model.advance(self._state(), truth.actions, frames, truth.rewards)
+        for name, value in state.items():
             setattr(self, name, value)
         self.positions += 1
 
@@ -135,3 +144,17 @@ def _add_noise(model: EEN, frames: Tensor, which: np.ndarray, rng: np.random.Gen
     spots = which[:, None], slice(None), slice(None), rows % height, columns % width
     shifts = on_device(model, rng.choice([-1, 1], shape) * (16 + rng.exponential(24, shape)))
     frames[spots] = (frames[spots] + shifts[..., None, None]).abs().clamp(max=255).byte()
+
+
+def _shift_patch(frame: Tensor, moved: Tensor, rng: np.random.Generator) -> None:
+    """Tear or stretch a large thing that `moved`, as a wrong draw of z does.
+
+    A small thing could vanish whole, which would teach that things come from nowhere.
+    """
+    places = moved.any(0).nonzero().cpu().numpy()
+    centre = rng.choice(places) if len(places) else 0
+    if (abs(places - centre) <= PATCH_RADIUS + 1).all(1).sum() >= LARGE_MOVE:
+        radii = rng.integers(1, PATCH_RADIUS + 1, 2)
+        patch = ..., *map(slice, np.maximum(centre - radii, 0), centre + radii)
+        shifts = rng.integers(-PATCH_SHIFT, PATCH_SHIFT + 1, 2).tolist()
+        frame[patch] = frame.roll(shifts, (1, 2))[patch]

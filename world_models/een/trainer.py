@@ -155,7 +155,9 @@ class Trainer:
         frames, priority = group.gather(output.frame), group.gather(output.priority)
         # A young model's frames are too poor to learn from, so scheduled sampling fades in.
         ramp = min(fraction / preset.stage_one - 1.5, step / SCHEDULED_SAMPLING_STEPS - 1)
-        self.sampler.advance(model, truth, frames, priority, min(max(ramp, self.warm_start), 1))
+        self.sampler.advance(
+            model, truth, frames, priority, min(max(ramp, self.warm_start), 1), rng
+        )
         return replace(output, metrics=output.metrics | {"rate": rate})
 
     def _keep(self, output: LossOutput, before: float, stopped: bool) -> None:

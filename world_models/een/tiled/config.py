@@ -26,7 +26,7 @@ class TiledConfig:
     outcome_cutoff: float = 0.05  # see `OutcomeHead.read`
     mark_cutoff: float = 0.25  # these three shape only the sampling; see `TilePrediction.sample`
     place_cutoff: float = 0
-    rare_cutoff: float = 2e-3
+    rare_cutoff: float = 5e-4
     clock: bool = True  # whether a `Clock` helps to foresee the end
     timers: bool = True  # whether it knows the steps since the start, and since the last reward
     relative: bool = True  # whether far tiles know where a mark lies from them

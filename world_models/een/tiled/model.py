@@ -34,6 +34,7 @@ from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
 MOTION_WEIGHT = 4.0  # likewise
+ARRIVAL_WEIGHT = 5.0  # of a change far from all motion: it is rare, and must still get through
 BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
 USUAL_MARKS = 2.0  # a frame, at most
 BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch; frames in it
@@ -43,13 +44,14 @@ COLOUR_RADIUS = 6  # so that a colour patch has about as many values as a grey o
 
 DREAM = Preset(
     TiledConfig(),
-    rate=7e-3,
+    rate=4e-3,
     batch=96,
     stage_one=0.25,
-    stream_length=10,
+    stream_length=16,
     decay=0.75,
     action_augmentation=0.5,
     noise_augmentation=0.5,
+    shift_augmentation=0.4,
 )
 
 
@@ -115,7 +117,9 @@ class TiledEEN(EEN):
 
     def after_step(self, metrics: dict[str, float]) -> None:
         """Where small errors are everywhere, keep the marks for the few that stand out."""
-        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).relu()
+        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).clamp(
+            0, 255
+        )
         self.predictor.prior_bias.data.relu_()  # a place that had no mark yet may still get one
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
@@ -159,7 +163,11 @@ class TiledEEN(EEN):
         # A young gate lets most tiles through, which would waste the first minutes.
         most_tiles = 3 * int(changed.sum()) + 8 * len(tiles)
         base = self.predictor(state, truth.actions, Encoded(truth.frames), self.config, most_tiles)
-        gate = F.binary_cross_entropy_with_logits(base.gate_logits, changed.float())
+        stirred = self.grid.cut(state["motion_history"]).amax(2) > 0
+        stirred = _dilated(stirred.unflatten(1, (self.grid.rows, -1))).flatten(1)
+        gate = F.binary_cross_entropy_with_logits(
+            base.gate_logits, changed.float(), pos_weight=torch.where(stirred, 1, ARRIVAL_WEIGHT)
+        )
         tiles = tiles.clone()
 
         def outcome_loss() -> Tensor:
@@ -212,7 +220,9 @@ class TiledEEN(EEN):
         """
         prediction = base.prediction
         recent = state["frames"][:, [-min(2, self.recipe.context), -1]]
-        true_tiles = self.grid.cut(latent.truth[:, 0]) if isinstance(latent, Encoded) else None
+        if isinstance(latent, Encoded):
+            true_tiles = self.grid.cut(latent.truth[:, 0])
+            thresholds = self._thresholds(base, latent.truth[:, 0])
         for number in range(self.config.marks):
             match latent:
                 case Given(z):
@@ -220,9 +230,7 @@ class TiledEEN(EEN):
                 case Sampled(noise):
                     marks = self._sample(prediction, state, noise[:, 3 * number : 3 * number + 3])
                 case _:
-                    assert true_tiles is not None
-                    threshold = self.config.threshold + self.threshold_offset
-                    marks = prediction.encode(prediction.pick(true_tiles), threshold)
+                    marks = prediction.encode(*map(prediction.pick, (true_tiles, thresholds)))
             yield prediction, marks
             if not marks.any():
                 return
@@ -231,6 +239,19 @@ class TiledEEN(EEN):
                 with_fixed_picture(prediction) if number == 0 else prediction, marks, recent
             )
         yield prediction, None
+
+    def _thresholds(self, base: PredictorOutput, truth: Tensor) -> Tensor:
+        """Each value's, (B, tiles, values). A thing that is missing or surplus gets no offset."""
+        ours, tiles = base.prediction, base.last_tiles.clone()
+        tiles[ours.frames, ours.tiles] = ours.picture().byte()
+        background = self.grid.join(self.predictor.background[None]).byte()
+        drawn, true = (
+            _difference(x, background).amax(1, keepdim=True) > FAINT
+            for x in (self.grid.join(tiles), truth)
+        )
+        stray = (drawn & ~_dilated(true)) | (true & ~_dilated(drawn))
+        offsets = self.threshold_offset * self.grid.cut(~stray.expand_as(truth))
+        return self.config.threshold + offsets
 
     def given_marks(self, z: Tensor) -> Tensor:
         """Any z as marks, (B, marks, MARK_SIZE): within the frame, and up to the first blank."""
@@ -266,6 +287,12 @@ class TiledEEN(EEN):
 
 def _difference(one: Tensor, other: Tensor) -> Tensor:
     return torch.maximum(one, other) - torch.minimum(one, other)  # uint8 has no negatives
+
+
+def _dilated(mask: Tensor) -> Tensor:
+    mask = F.pad(mask, (1, 1, 1, 1))
+    mask = mask[..., 2:] | mask[..., 1:-1] | mask[..., :-2]
+    return mask[..., 2:, :] | mask[..., 1:-1, :] | mask[..., :-2, :]
 
 
 def _faded(motion_history: Tensor, before: Tensor, after: Tensor) -> Tensor:

@@ -92,21 +92,22 @@ class TilePrediction:
         """From one value a tile to one a frame."""
         return self._by_frame(values).sum(1)
 
-    def encode(self, truth: Tensor, threshold: Tensor) -> Tensor:
-        """Mark each frame's largest error (the paper's phi): (batch, MARK_SIZE)."""
+    def encode(self, truth: Tensor, thresholds: Tensor) -> Tensor:
+        """Mark the error that most exceeds its threshold (the paper's phi): (batch, MARK_SIZE)."""
         paint, level, _ = self.maps[:, :DARKER].detach().unbind(1)
         mean = self.unpainted().lerp((LEVEL_UNIT * level).clamp(0, 255), (2 * paint).sigmoid())
         # On a toss-up the picture is right by luck at best. Its mean is wrong for either outcome,
         # so the prior learns that a mark must come.
         picture = self.picture()
         errors = torch.stack([picture.maximum(mean) - truth, truth - picture.minimum(mean)], dim=1)
+        errors -= thresholds[:, None]
         if self.grid.padded:
             places = torch.arange(self.grid.values, device=truth.device)
             errors *= self.grid.holds(*self.grid.pixel(self.tiles[:, None], places)[1:])[:, None]
         largest, tiles = self._by_frame(errors.amax((1, 2))).max(1)
         rows = self.row_numbers().gather(1, tiles[:, None])[:, 0]
         choices = F.pad(errors.flatten(1), (0, 0, 0, 1))[rows].argmax(1)
-        return self._marks(largest > threshold, tiles, choices)
+        return self._marks(largest > 0, tiles, choices)
 
     def sample(
         self,

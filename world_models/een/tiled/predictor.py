@@ -113,7 +113,10 @@ class Predictor(nn.Module):
         last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
         before, last = last_tiles[frames, tiles].float(), state["frames"][:, -1]
         with torch.autocast(chosen.device.type, torch.bfloat16, enabled=reduced):
-            window = F.embedding(numbers, F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)).flatten(1)
+            table = F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)
+            window = table.index_select(0, numbers.flatten()).view(
+                len(tiles), self.gather.in_features
+            )
             features, vectors, moved = self.encode(window, frames, tiles, taken, summary), None, []
             if self.motion:
                 foreground = (last_tiles - self.background).abs() > FAINT
