@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 import torch
+from numpy import ndarray
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from eendream import storage
@@ -32,9 +33,7 @@ UNTRAINED = "random", "planner", "scripted", "human"
 
 
 class Agent(Protocol):
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         """An action for each observation of a batch. `first` tells those that start an episode."""
 
 
@@ -42,9 +41,7 @@ class RandomAgent:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
 
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         return self.recipe.random_actions(rng, len(observations))
 
 
@@ -55,16 +52,14 @@ class PolicyAgent:
         self.recipe, self.policy = recipe, policy
 
     @torch.inference_mode()
-    def logits(self, observations: np.ndarray) -> np.ndarray:
+    def logits(self, observations: ndarray) -> ndarray:
         """For continuous actions these are their means."""
         stack = np.moveaxis(observations, -1, 1) if self.recipe.channels_last else observations
         policy = self.policy
         features = policy.extract_features(torch.tensor(stack, device=policy.device))
         return policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
 
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         logits = self.logits(observations)
         if self.recipe.continuous:
             noise = self.policy.log_std.detach().exp().cpu().numpy() * rng.normal(size=logits.shape)
@@ -110,12 +105,8 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
 
 
 def act_in(
-    agent: Agent,
-    envs: list[gym.Env],
-    observations: np.ndarray,
-    rng: np.random.Generator,
-    first: Any,
-) -> np.ndarray:
+    agent: Agent, envs: list[gym.Env], observations: ndarray, rng: np.random.Generator, first: Any
+) -> ndarray:
     """`agent.act`, except that a user's policy has the spaces of the user's own environment."""
     twins: list[Any] = [env.unwrapped for env in envs]
     game = twins[0].game if isinstance(twins[0], ForeignEnv) else None
@@ -144,11 +135,8 @@ def agent_recipe(agent: AgentLike, model: ModelLike | None = None) -> Recipe | N
 
 
 def _names_object(name: AgentLike) -> bool:
-    return (
-        isinstance(name, str)
-        and bool(re.fullmatch(r"[\w.]+:[\w.]+", name))
-        and not Path(name).exists()
-    )
+    named = isinstance(name, str) and re.fullmatch(r"[\w.]+:[\w.]+", name)
+    return bool(named) and not Path(name).exists()
 
 
 def _require_fit(own: Recipe, recipe: Recipe, name: str) -> None:

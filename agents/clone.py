@@ -1,6 +1,6 @@
 """Behaviour cloning: a policy that takes the actions of recorded episodes."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +43,7 @@ def train_clone(
 
     def seen(numbers: np.ndarray) -> torch.Tensor:
         frames = data.past(numbers, recipe.context).frames
-        return torch.tensor(replace(recipe, channels_last=False).observation(frames)).to(
-            policy.device
-        )
+        return torch.tensor(frames.reshape(len(frames), -1, *frames.shape[3:])).to(policy.device)
 
     policy.features_extractor.fit(seen(evenly_spaced(positions, 256)))
     optimizer = Muon(policy, RATE)

@@ -48,12 +48,8 @@ def score_agent(
     if games > 1:
         margin = float(stats.t.ppf(0.975, games - 1) * stats.sem(scores))
         interval = [mean - margin, mean + margin]
-    figures: dict[str, Any] = {
-        "mean": mean,
-        "interval": interval,
-        "scores": scores,
-        "steps": total["steps"],
-    }
+    figures: dict[str, Any] = {"mean": mean, "interval": interval, "scores": scores}
+    figures["steps"] = total["steps"]
     figures["seconds_per_move"] = total["seconds"] / total["steps"]
     # A dream of an Atari game plays single lives, unless it is asked for a whole game.
     figures["unit"] = "lives" if recipe.preprocessing == ATARI and not total["whole"] else "games"
@@ -81,12 +77,7 @@ def _play_game(agent: Agent, env: gym.Env, seed: int, rng: np.random.Generator) 
     (observation, info), first, recipe = env.reset(seed=seed), True, recipe_of(env)
     # Any other environment may mean something else by the same keys of its info.
     atari, reaching = recipe.preprocessing == ATARI, source_of(recipe).task is not None
-    game = {
-        "score": 0.0,
-        "steps": 0,
-        "seconds": 0.0,
-        "shortest": reaching and info.get("distance", 0),
-    }
+    game = dict(score=0.0, steps=0, seconds=0.0, shortest=reaching and info.get("distance", 0))
     while game["steps"] < LONGEST_GAME:
         start = time.perf_counter()
         action = act_in(agent, [env], observation[None], rng, first)[0]

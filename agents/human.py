@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from eendream.envs.keys import Keyboard
 from eendream.envs.window import Window, open_display
@@ -21,9 +22,7 @@ class HumanAgent:
         self.window = Window(f"{keys}, Esc: stop", self.keyboard.steps_per_second)
         self.ready = False  # the game waits for the first key
 
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         import pygame
 
         while True:

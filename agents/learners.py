@@ -8,15 +8,9 @@ import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
+from stable_baselines3.common import vec_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import (
-    DummyVecEnv,
-    VecEnv,
-    VecEnvWrapper,
-    VecMonitor,
-    VecNormalize,
-    VecTransposeImage,
-)
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from eendream.agents.defaults import defaults_for
@@ -25,7 +19,6 @@ from eendream.budget import Budget
 from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream
 from eendream.envs.sb3 import DreamVecEnv
 from eendream.errors import InputError
-from eendream.models.stored import ModelLike
 from eendream.recipe import ATARI, Recipe
 from eendream.training.devices import pick_device
 from eendream.training.muon import Muon
@@ -51,9 +44,9 @@ class TrainingEnvs(VecEnvWrapper):
         self.discount = defaults_for(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
         if not self.clips:
-            envs = VecNormalize(envs, norm_obs=False, gamma=self.discount)
+            envs = vec_env.VecNormalize(envs, norm_obs=False, gamma=self.discount)
         if not self.recipe.vector:  # or SB3 would take a short side for the channels
-            envs = VecTransposeImage(envs, skip=not self.recipe.channels_last)
+            envs = vec_env.VecTransposeImage(envs, skip=not self.recipe.channels_last)
         super().__init__(envs)
         self.outcomes: set[tuple[float, bool]] = set()  # (reward, end), until two differ
         self.episode_returns: deque[float] = deque(maxlen=200)
@@ -66,28 +59,19 @@ class TrainingEnvs(VecEnvWrapper):
         self.episode_returns.extend(infos[n]["episode"]["r"] for n in np.flatnonzero(dones))
         if len(self.outcomes) < 2:
             true = rewards if self.clips else self.venv.get_original_reward()  # type: ignore[attr-defined]
-            ends = [
-                done and not x["TimeLimit.truncated"] for done, x in zip(dones, infos, strict=True)
-            ]
-            self.outcomes |= {
-                (reward, bool(reward and end)) for reward, end in zip(true, ends, strict=True)
-            }
+            ends = dones & [not x["TimeLimit.truncated"] for x in infos] & (true != 0)
+            self.outcomes |= set(zip(true, ends, strict=True))
         return observations, rewards.clip(-1, 1) if self.clips else rewards, dones, infos
 
 
 def make_envs(
-    env: EnvLike,
-    model: ModelLike | None,
-    env_kwargs: Arguments,
-    device: str,
-    discount: float | None,
+    env: EnvLike, options: dict[str, Any], device: str, discount: float | None
 ) -> TrainingEnvs:
     if is_dream(env):
-        options = (env_kwargs or {}) | ({} if model is None else {"model": model})
         return TrainingEnvs(DreamVecEnv(str(env), DREAMS, device=device, **options), discount)
     count = 1 if isinstance(env, gym.Env) else REAL_ENVIRONMENTS
-    real = DummyVecEnv([env_factory(env, model, env_kwargs)] * count)
-    return TrainingEnvs(VecMonitor(real), discount)
+    real = vec_env.DummyVecEnv([env_factory(env, options.pop("model", None), options)] * count)
+    return TrainingEnvs(vec_env.VecMonitor(real), discount)
 
 
 def make_learner(

@@ -74,17 +74,10 @@ def train_loop(
             sized = preset if isinstance(preset, Preset) else preset_for(episodes, preset)
             train_een(episodes, folder / "model", sized, budget, start_from=model, **options)
             try:
-                train_agent(
-                    "EENDream-v0",
-                    folder / "agent",
-                    Budget((1 - MODEL_SHARE) * minutes),
-                    model=folder / "model",
-                    rate=AGENT_RATE,
-                    discount=discount,
-                    start_from=agent,
-                    compare=False,
-                    **options,
-                )
+                options |= {"model": folder / "model", "start_from": agent, "compare": False}
+                options |= {"rate": AGENT_RATE, "discount": discount}
+                budget = Budget((1 - MODEL_SHARE) * minutes)
+                train_agent("EENDream-v0", folder / "agent", budget, **options)
                 weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
                 storage.write_tensors(out / storage.WEIGHTS, *weights)
             except NoRewards:

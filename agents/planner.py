@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray
 
 from eendream.agents.defaults import Defaults
 from eendream.errors import require_range
@@ -38,15 +39,13 @@ class Planner:
         self.futures = futures if self.model.noise_size else 1
         self._histories: dict[int, History] = {}
 
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         for number in np.flatnonzero(np.broadcast_to(first, len(observations))):
             self._histories.pop(int(number), None)
         return np.array([self._act(*pair, rng) for pair in enumerate(observations)])
 
     @torch.no_grad()
-    def values(self, state: State, plans: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def values(self, state: State, plans: ndarray, rng: np.random.Generator) -> ndarray:
         """Each plan's discounted return from a state (a batch of one), over its futures."""
         model, totals = self.model, np.zeros(len(plans) * self.futures)
         alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
@@ -62,7 +61,7 @@ class Planner:
                 break
         return totals.reshape(len(plans), -1).mean(1)
 
-    def _act(self, number: int, observation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _act(self, number: int, observation: ndarray, rng: np.random.Generator) -> ndarray:
         history = self._histories.get(number)
         if history is None or not self._follows(observation, history.observations[-1]):
             history = self._histories[number] = History(self.model.history)
@@ -75,11 +74,11 @@ class Planner:
         history.actions.append(action)
         return action
 
-    def _follows(self, observation: np.ndarray, previous: np.ndarray) -> bool:
+    def _follows(self, observation: ndarray, previous: ndarray) -> bool:
         now, before = self.model.recipe.frames(np.stack([observation, previous]))
         return np.array_equal(now[:-1], before[1:])
 
-    def _candidates(self, old: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _candidates(self, old: ndarray, rng: np.random.Generator) -> ndarray:
         recipe, numbers = self.model.recipe, np.arange(self.plans)
         holds = (rng.random((self.plans, self.horizon)) < 1 / MEAN_HOLD).cumsum(1)
         plans = recipe.random_actions(rng, self.plans, self.horizon + 1)[numbers[:, None], holds]
@@ -98,6 +97,6 @@ class History:
     """What the planner knows of one episode."""
 
     def __init__(self, history: int) -> None:
-        self.observations: deque[np.ndarray] = deque(maxlen=history)
-        self.actions: deque[np.ndarray] = deque(maxlen=history - 1)
+        self.observations: deque[ndarray] = deque(maxlen=history)
+        self.actions: deque[ndarray] = deque(maxlen=history - 1)
         self.plan = np.empty(0, np.int64)

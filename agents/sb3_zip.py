@@ -30,14 +30,9 @@ def read_zip(path: Path, recipe: Recipe) -> ActorCriticPolicy:
             raise InputError("It is not an A2C or PPO policy. Give any other as MODULE:NAME.")
         _require_stock(data, recipe)
         weights |= _joint_actions(weights, data.get("action_space", {}))
-        sizes = {
-            x: [
-                len(weights[key])
-                for key in weights
-                if re.match(rf"mlp_extractor\.{net}.*bias", key)
-            ]
-            for x, net in {"pi": "policy", "vf": "value"}.items()
-        }
+        biases = [key for key in weights if re.match(r"mlp_extractor\..*bias", key)]
+        nets = {"pi": ".policy", "vf": ".value"}
+        sizes = {x: [len(weights[key]) for key in biases if nets[x] in key] for x in nets}
     options: dict[str, Any] = {"net_arch": sizes}
     if (bias := weights.get("features_extractor.linear.0.bias")) is not None:
         options["features_extractor_kwargs"] = {"features_dim": len(bias)}
@@ -55,11 +50,8 @@ def _require_stock(data: dict[str, Any], recipe: Recipe) -> None:
     """These change what a policy computes, and may leave no trace in its weights."""
     options = data.get("policy_kwargs", {})
     usual = options.get("normalize_images", True) and options.get("share_features_extractor", True)
-    if (
-        {"features_extractor_class", "activation_fn"} & set(options)
-        or data.get("use_sde")
-        or not usual
-    ):
+    custom = {"features_extractor_class", "activation_fn"} & set(options)
+    if custom or data.get("use_sde") or not usual:
         raise InputError("It changes the network. Only the stock policies load.")
     raw = data.get("_last_original_obs")
     if raw is not None and recipe.vector and raw != data.get("_last_obs"):

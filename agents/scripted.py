@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from eendream.recipe import Recipe
 
 # From the frames of one observation, int (context, C, H, W), to an action.
-Script = Callable[[np.ndarray, np.random.Generator], Any]
+Script = Callable[[ndarray, np.random.Generator], Any]
 
 STICK = ((7, 2, 6), (4, 0, 3), (9, 5, 8))  # Atari's actions, as they lie around NOOP
 BOXING_STANCE = (5, 9)  # pixels down and across
@@ -18,21 +19,19 @@ class ScriptedAgent:
     def __init__(self, recipe: Recipe, script: Script) -> None:
         self.recipe, self.script = recipe, script
 
-    def act(
-        self, observations: np.ndarray, rng: np.random.Generator, first: Any = False
-    ) -> np.ndarray:
+    def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
         stacks = self.recipe.frames(observations).astype(np.int16)
         actions = [self.script(frames, rng) for frames in stacks]
         return self.recipe.checked_actions(actions, (len(actions),))
 
 
-def bird_row(frame: np.ndarray) -> float | None:
+def bird_row(frame: ndarray) -> float | None:
     red, green, blue = frame[:, :100, 14:24]
     rows, _ = np.nonzero((red > green + 12) & (red > blue + 60))
     return float(rows.mean()) if len(rows) else None
 
 
-def gap_floor(frame: np.ndarray) -> int | None:
+def gap_floor(frame: ndarray) -> int | None:
     """The top row of the next lower pipe."""
     _, green, blue = frame[:, :75, 15:]
     pipe = green > blue + 35
@@ -43,7 +42,7 @@ def gap_floor(frame: np.ndarray) -> int | None:
     return int(free[-1]) + 1 if len(free) else None
 
 
-def flap(frames: np.ndarray, rng: np.random.Generator) -> int:
+def flap(frames: ndarray, rng: np.random.Generator) -> int:
     """Flap just before the bird would sink to the next pipe."""
     before, now = bird_row(frames[-2]), bird_row(frames[-1])
     if before is None or now is None:
@@ -51,18 +50,18 @@ def flap(frames: np.ndarray, rng: np.random.Generator) -> int:
     return int(now + (now - before) + rng.normal(0, 1.0) > (gap_floor(frames[-1]) or 60) - 6)
 
 
-def _places(mask: np.ndarray) -> np.ndarray:
+def _places(mask: ndarray) -> ndarray:
     """As complex numbers, right and up from the middle of the frame, whose side is 1."""
     rows, columns = np.nonzero(mask)
     return (columns + 0.5) / mask.shape[1] - 0.5 + 1j * (0.5 - (rows + 0.5) / mask.shape[0])
 
 
-def pusher_and_block(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pusher_and_block(frame: ndarray) -> tuple[ndarray, ndarray]:
     red, _, blue = frame
     return _places(blue > red + 90), _places((red < 175) & (abs(blue - red - 35) < 20))
 
 
-def push(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def push(frames: ndarray, rng: np.random.Generator) -> ndarray:
     """Walk round the block, and shove some part of it towards the middle."""
     pusher, block = pusher_and_block(frames[-1])
     if len(pusher) == 0 or len(block) == 0:
@@ -77,12 +76,12 @@ def push(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.array([move.real, move.imag]) + rng.normal(0, 0.25, 2)
 
 
-def road_mask(frame: np.ndarray) -> np.ndarray:
+def road_mask(frame: ndarray) -> ndarray:
     red, green, _ = frame
     return (abs(green - red) < 40) & (red > 80) & (red < 130)
 
 
-def drive(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def drive(frames: ndarray, rng: np.random.Generator) -> ndarray:
     """Steer for the road a little way ahead, and slow down for bends."""
     rows, columns = np.nonzero(road_mask(frames[-1]))
     height, width = frames.shape[-2:]
@@ -95,13 +94,13 @@ def drive(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.array([1.5 * bearing, 0.7 - min(2 * abs(bearing), 1)]) + rng.normal(0, 0.3, 2)
 
 
-def boxers(frame: np.ndarray) -> list[np.ndarray]:
+def boxers(frame: ndarray) -> list[ndarray]:
     """The pixels of the white one and of the black one, each (rows and columns, pixels)."""
     ring = frame[0, 14:72, 15:69]
     return [np.array(np.nonzero(mask)) for mask in (ring > 190, ring < 50)]
 
 
-def box(frames: np.ndarray, rng: np.random.Generator) -> int:
+def box(frames: ndarray, rng: np.random.Generator) -> int:
     """Keep a glove level with the other's nose, at arm's length, and punch."""
     white, black = boxers(frames[-1])
     if white.size == 0 or black.size == 0:

@@ -15,24 +15,10 @@ from stable_baselines3.common.logger import Logger as SB3Logger
 from eendream import EEN_HORIZON, storage
 from eendream.agents.agent import AgentLike, PolicyAgent, agent_name, load_agent
 from eendream.agents.evaluate import mean_return
-from eendream.agents.learners import (
-    LEARNING_RATE,
-    Algorithm,
-    TrainingEnvs,
-    make_envs,
-    make_learner,
-)
+from eendream.agents.learners import LEARNING_RATE, Algorithm, TrainingEnvs, make_envs, make_learner
 from eendream.agents.network import stored_weights
 from eendream.budget import Budget
-from eendream.envs.make import (
-    Arguments,
-    EnvLike,
-    find_spec,
-    has_twin,
-    is_dream,
-    make_twin,
-    recipe_of,
-)
+from eendream.envs.make import Arguments, EnvLike, find_spec, has_twin, is_dream, make_twin
 from eendream.errors import InputError, require_range, require_seed
 from eendream.evaluation.plots import plot_curves
 from eendream.models.stored import ModelLike, model_digest, model_name
@@ -91,7 +77,7 @@ class Callback(BaseCallback):
         self.period = period
         figures = {"steps": steps, self.name: float(np.mean(self.envs.episode_returns))}
         if self.twin is not None:
-            agent = PolicyAgent(recipe_of(self.twin), self.model.policy)
+            agent = PolicyAgent(self.envs.recipe, self.model.policy)
             since = steps - self.curves.get("steps", [0])[-1]
             figures["real"] = mean_return(agent, self.twin, round(REAL_SHARE * since), seed=period)
             self.logger.record("return/real", figures["real"])
@@ -131,16 +117,15 @@ def train_agent(
     require_seed(seed)
     require_range("rate", rate, 0, 1)
     require_range("discount", discount or 0, 0, 1)
-    dream, envs = is_dream(env_id), make_envs(env_id, model, env_kwargs, device, discount)
+    options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+    dream, envs = is_dream(env_id), make_envs(env_id, options, device, discount)
     out, recipe = Path(out).expanduser(), envs.recipe
     algorithm = algorithm or ("ppo" if dream else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device, learner_kwargs)
     name = find_spec(env_id).id if isinstance(env_id, str) and "-v" in env_id else recipe.source
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": name, "seed": seed}
-    settings |= {
-        "model": model_digest(model),
-        "start_from": _inherit(learner.policy, start_from, recipe),
-    }
+    settings["model"] = model_digest(model)
+    settings["start_from"] = _inherit(learner.policy, start_from, recipe)
     given = {"env_kwargs": env_kwargs, "learner_kwargs": learner_kwargs, "discount": discount}
     settings |= json.loads(json.dumps({x: given[x] for x in given if given[x]}, default=agent_name))
     storage.require_resumable(out, "agent", settings)

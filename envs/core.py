@@ -1,8 +1,7 @@
 """The one batched dream under every kind of dream environment."""
 
 import os
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,8 +27,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # the recording that z is encoded from has ended
@@ -41,9 +39,8 @@ def open_world(given: ModelLike, source: Source | None, device: str | None = Non
     model = open_model(given, device)
     if source is not None:
         model = model if source.task is None else source.task(model)
-        model.recipe.require_same(
-            source.recipe_like(model.recipe), model_name(given), source.env_id
-        )
+        wanted = source.recipe_like(model.recipe)
+        model.recipe.require_same(wanted, model_name(given), source.env_id)
     return model
 
 
@@ -139,12 +136,7 @@ class Dreams:
         self.state = prediction.state
         results = prediction.rewards, prediction.terminated, prediction.z
         rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)
-        return Outcome(
-            rewards.astype(np.float64).reshape(-1),
-            terminated.astype(bool).reshape(-1),
-            truncated,
-            z,
-        )
+        return Outcome(rewards.astype(float).ravel(), terminated.astype(bool).ravel(), truncated, z)
 
     def snapshot(self) -> Snapshot:
         self._require_reset()
@@ -162,9 +154,8 @@ class Dreams:
 
     def infos(self) -> dict[str, np.ndarray]:
         """A learned state that is small enough to read, and a whole game's lives."""
-        return {
-            x: self.state[x].cpu().numpy().copy() for x in ("state", "lives") if x in self.state
-        }
+        names = {"state", "lives"} & set(self.state)
+        return {name: self.state[name].cpu().numpy().copy() for name in names}
 
     def _require_reset(self) -> None:
         if not self.state:

@@ -46,13 +46,9 @@ class DreamEnv(FrameEnv):
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         outcome = self.dreams.step(self.recipe.checked_actions(action)[None], self.np_random)
-        return (
-            self._observed(self.dreams.observations(0)),
-            float(outcome.rewards[0]),
-            bool(outcome.terminated[0]),
-            bool(outcome.truncated[0]),
-            self._info() | {"z": outcome.z[0]},
-        )
+        reward, terminated, truncated = (x.item() for x in outcome[:3])
+        observation = self._observed(self.dreams.observations(0))
+        return observation, reward, terminated, truncated, self._info() | {"z": outcome.z[0]}
 
     def snapshot(self) -> Snapshot:
         return self.dreams.snapshot()

@@ -47,9 +47,7 @@ def action_of(recipe: Recipe, keys: Sequence[str]) -> Any:
     if recipe.bounds is not None:
         action = recipe.blank_actions()
         for part, (pair, bounds) in enumerate(zip(PAIRS, recipe.bounds, strict=False)):
-            action[part] = sum(
-                bound for key, bound in zip(pair, bounds, strict=True) if key in keys
-            )
+            action[part] = np.dot(bounds, [key in keys for key in pair])
         return recipe.checked_actions(action)
     if not keys:
         return 0

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import gymnasium as gym
@@ -20,14 +21,8 @@ from eendream.recipe import ATARI, PICTURES, RENDERED, VECTORS, Recipe, atari_id
 EnvLike = str | gym.Env | Callable[..., gym.Env]  # a name or an id, an environment, or a factory
 Arguments = dict[str, Any] | None
 # Wrappers that change no observation, action or reward.
-WATCHERS = [
-    "PassiveEnvChecker",
-    "OrderEnforcing",
-    "TimeLimit",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "Monitor",
-]
+WATCHERS = ["PassiveEnvChecker", "OrderEnforcing", "TimeLimit"]
+WATCHERS += ["RecordEpisodeStatistics", "RecordVideo", "Monitor"]
 
 
 class KeepOpen(gym.Wrapper):
@@ -98,10 +93,8 @@ def _own_source(env: Any, env_kwargs: dict[str, Any], like: Recipe | None, frami
         raise InputError(f"A {type(game).__name__} is no single Gymnasium environment.")
     factory = partial(KeepOpen, env) if single else partial(env, **env_kwargs)
     inner = game.unwrapped
-    unchanged = (game.observation_space, game.action_space) == (
-        inner.observation_space,
-        inner.action_space,
-    )
+    spaces_of = attrgetter("observation_space", "action_space")
+    unchanged = spaces_of(game) == spaces_of(inner)
     if isinstance(inner, FrameEnv) and unchanged and not any(framing.values()):
         recipe, twin = inner.recipe, factory
     else:

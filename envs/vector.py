@@ -63,10 +63,8 @@ class DreamVectorEnv(VectorEnv):
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.dreams = Dreams(num_envs, **dream)
         self.recipe = self.dreams.recipe
-        self.num_envs, self.max_episode_steps = (
-            num_envs,
-            None if max_episode_steps == -1 else max_episode_steps,
-        )
+        self.num_envs = num_envs
+        self.max_episode_steps = None if max_episode_steps == -1 else max_episode_steps
         self.render_mode, self.render_size = checked_render_mode(render_mode), render_size
         self.single_observation_space = self.recipe.observation_space()
         self.single_action_space = self.recipe.action_space()
@@ -106,17 +104,11 @@ class DreamVectorEnv(VectorEnv):
             info = self._final(ended, outcome.z)
             self._restart(np.flatnonzero(ended))
         info |= _masked({"z": outcome.z}, live & ~info.get("_final_obs", False & live))
-        results: list[Any] = [np.where(live, outcome.rewards, 0.0), terminated, truncated]
+        results: Any = [np.where(live, outcome.rewards, 0.0), terminated, truncated]
         if self.tensors:
             results[0] = results[0].astype(np.float32)
             results = [on_device(self.dreams.model, result) for result in results]
-        return (
-            self._observed(),
-            results[0],
-            results[1],
-            results[2],
-            info | self._info(np.ones(self.num_envs, bool)),
-        )
+        return self._observed(), *results, info | self._info(np.ones(self.num_envs, bool))
 
     def snapshot(self) -> Snapshot:
         return self.dreams.snapshot()
@@ -147,11 +139,10 @@ class DreamVectorEnv(VectorEnv):
         ]
 
     def _chance(self, which: np.ndarray | None = None) -> Any:
-        if not self._generators:
+        each = self._generators
+        if not each:
             return self.np_random
-        return Generators(
-            self._generators if which is None else [self._generators[x] for x in which]
-        )
+        return Generators(each if which is None else [each[x] for x in which])
 
     def _restart(self, which: np.ndarray | None, options: dict[str, Any] | None = None) -> None:
         self.dreams.reset(self._chance(which), which, options)

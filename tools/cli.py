@@ -9,7 +9,10 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import tyro
 
 from eendream.errors import InputError
 
@@ -24,27 +27,45 @@ COMMANDS = {
     "reproduce": "rerun one domain of the EEN paper, with its baselines and figures",
     "play": "drive a dream in a window",
 }
+EnvKwargs = Annotated[
+    str | None,
+    tyro.conf.arg(help="""The environment's arguments as JSON, such as '{"g": 1.62}'."""),
+]
 
 
 def command_line(name: str, arguments: Sequence[str]) -> str:
     return shlex.join(["eendream", name, *arguments])
 
 
-def frame_size(text: str | None) -> tuple[int, int] | None:
-    """From WIDTHxHEIGHT to (height, width)."""
-    if text is None:
-        return None
-    size = re.fullmatch(r"([1-9]\d{0,5})x([1-9]\d{0,5})", text.lower())
-    if size is None:
-        raise InputError(f"--frame-size must look like 64x48, not '{text}'.")
-    return int(size[2]), int(size[1])
+@dataclass(kw_only=True)
+class Framing:
+    frame_size: str | None = None
+    """WIDTHxHEIGHT. By default about as many pixels as 84x84, in the source's proportions."""
+    grey: bool = False
+    layout: str | None = None
+    """An observation's axes, where they are ambiguous: d for a vector; or h, w, c for colour and s
+    for a stack, as in shw. For convert, a t in front makes each row of an array an episode."""
+    pixel_range: tuple[float, float] | None = None
+    """The values of black and white, where they are ambiguous."""
 
 
-def json_object(text: str | None, option: str) -> dict[str, Any] | None:
+def given(options: Any, *without: str) -> dict[str, Any]:
+    """The options that have a value, as the library's calls take them."""
+    values = {name: x for name, x in vars(options).items() if x is not None and name not in without}
+    for name in {"env_kwargs", "learner_kwargs", "settings"} & set(values):
+        values[name] = _json_object(values[name], name.replace("_", "-"))
+    if (text := values.pop("frame_size", None)) is not None:
+        if not (size := re.fullmatch(r"([1-9]\d{0,5})x([1-9]\d{0,5})", text.lower())):
+            raise InputError(f"--frame-size must look like 64x48, not '{text}'.")
+        values["size"] = int(size[2]), int(size[1])
+    return values
+
+
+def _json_object(text: str, option: str) -> dict[str, Any]:
     with suppress(ValueError):
-        if text is None or isinstance(value := json.loads(text), dict):
-            return None if text is None else value
-    raise InputError(f"""{option} must be a JSON object such as '{{"g": 1.62}}', not {text}""")
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise InputError(f"""--{option} must be a JSON object such as '{{"g": 1.62}}', not {text}""")
 
 
 def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) -> None:
@@ -53,13 +74,13 @@ def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) ->
         print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
 
 
-def run(command: Callable[[Sequence[str]], None], arguments: Sequence[str]) -> int:
+def run(command: Callable[[list[str]], None], arguments: list[str] | None = None) -> int:
     """Give the user one message in place of a traceback."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        command(arguments)
+        command(sys.argv[1:] if arguments is None else arguments)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -1,18 +1,16 @@
 """eendream collect"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import tyro
 
-from eendream.agents.collect import record
-from eendream.tools.cli import frame_size, json_object, run
+import eendream
+from eendream.tools.cli import EnvKwargs, Framing, given, run
 
 
 @dataclass
-class Collect:
+class Collect(Framing):
     """Record episodes from a real source. The same command resumes a stopped run."""
 
     source: tyro.conf.Positional[str] = "breakout"
@@ -25,33 +23,18 @@ class Collect:
     seed: int = 0
     out: Path | None = None
     """By default data/SOURCE."""
-    env_kwargs: str | None = None
-    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
+    env_kwargs: EnvKwargs = None
     explore: bool = True
     """Now and then, interrupt the agent with a held random action."""
     pixels: bool = False
     """Record an environment's rendering in place of its vector observations."""
-    frame_size: str | None = None
-    """WIDTHxHEIGHT. By default about as many pixels as 84x84, in the source's proportions."""
-    grey: bool = False
-    layout: str | None = None
-    """An observation's axes, where they are ambiguous: d for a vector; or h, w, c for colour and s
-    for a stack, as in shw."""
-    pixel_range: tuple[float, float] | None = None
-    """The values of black and white, where they are ambiguous."""
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     options = tyro.cli(Collect, args=arguments, prog="eendream collect")
-    framing = {x: getattr(options, x) for x in ("grey", "pixels", "layout", "pixel_range")}
-    framing["size"] = frame_size(options.frame_size)
-    framing |= {
-        "explore": options.explore,
-        "env_kwargs": json_object(options.env_kwargs, "--env-kwargs"),
-    }
-    out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
-    record(options.source, out, options.steps, options.agent, options.seed, **framing)
+    options.out = options.out or Path("data", Path(options.source.lower().rpartition(":")[2]).name)
+    eendream.record(**given(options))
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

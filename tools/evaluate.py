@@ -1,19 +1,17 @@
 """eendream evaluate"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import tyro
 
+import eendream
 from eendream import storage
 from eendream.errors import InputError, require_seed
 from eendream.evaluation import metrics
 from eendream.evaluation.plots import plot_curves
-from eendream.evaluation.scores import evaluate_psnr, evaluate_rollout
-from eendream.tools.cli import json_object, print_table, run
+from eendream.tools.cli import EnvKwargs, given, print_table, run
 
 
 @dataclass(kw_only=True)
@@ -24,9 +22,14 @@ class Evaluation:
     overwrite: bool = False
     """Replace output files that exist."""
 
-    def usual_picture(self, name: str) -> Path:
-        usual = (self.json or Path(name)).with_suffix(".png")
-        return usual if self.overwrite else storage.unused_name(usual)
+    def picture_path(self, wanted: Path | None, name: str, *endings: str) -> Path:
+        if wanted is None:
+            usual = (self.json or Path(name)).with_suffix(".png")
+            return usual if self.overwrite else storage.unused_name(usual)
+        if wanted.suffix.lower() not in endings:
+            raise InputError(f"Cannot draw to {wanted}: its name must end in {', '.join(endings)}.")
+        storage.require_new(None if self.overwrite else wanted)
+        return wanted
 
 
 @dataclass(kw_only=True)
@@ -39,23 +42,15 @@ class ModelEvaluation(Evaluation):
     """A PNG, SVG or PDF. By default a new PNG beside the JSON file, or in this folder."""
     device: str = "auto"
 
-    def options(self, *names: str) -> dict[str, Any]:
-        if self.plot and self.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise InputError(
-                f"Cannot plot to {self.plot}: its name must end in .png, .svg or .pdf."
-            )
-        if not self.overwrite:
-            storage.require_new(self.plot)
-        return {
-            x: getattr(self, x)
-            for x in ("model", "data", "samples", "latent", "seed", "device", *names)
-        }
+    def options(self, name: str) -> dict[str, Any]:
+        self.plot = self.picture_path(self.plot, name, ".png", ".svg", ".pdf")
+        return given(self, "json", "overwrite", "plot")
 
-    def show(self, name: str, axis: str, label: str, figures: dict[str, Any]) -> None:
+    def show(self, axis: str, label: str, figures: dict[str, Any]) -> None:
         curves = figures["psnr"]
         print(f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}")
         print_table(axis, figures[axis], curves)
-        path = self.plot or self.usual_picture(name)
+        path = Path(str(self.plot))
         plot_curves(path, (label, "PSNR (dB)"), {x: (figures[axis], curves[x]) for x in curves})
         print(f"Plot: {path}")
 
@@ -69,8 +64,8 @@ class Psnr(ModelEvaluation):
     latent: Literal["sampled", "uniform"] = "sampled"
 
     def run(self) -> dict[str, Any]:
-        figures = evaluate_psnr(**self.options("k"))
-        self.show("psnr", "k", "draws of z (k)", figures)
+        figures = eendream.evaluate_psnr(**self.options("psnr"))
+        self.show("k", "draws of z (k)", figures)
         return figures
 
 
@@ -84,8 +79,8 @@ class Rollout(ModelEvaluation):
     """Steps on which reward and end are checked. They are rare, so this takes more."""
 
     def run(self) -> dict[str, Any]:
-        figures = evaluate_rollout(**self.options("horizon", "outcome_samples"))
-        self.show("rollout", "horizon", "steps ahead", figures)
+        figures = eendream.evaluate_rollout(**self.options("rollout"))
+        self.show("horizon", "steps ahead", figures)
         for name, errors in figures["changed_pixel_error"].items():
             print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
         print(*metrics.outcome_lines(figures), sep="\n")
@@ -105,8 +100,7 @@ class AgentScore(Evaluation):
     """Whole games. In a dream of an Atari game, single lives."""
     model: str | None = None
     """The model, for a dream's id or for the planner."""
-    env_kwargs: str | None = None
-    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
+    env_kwargs: EnvKwargs = None
 
     def run(self) -> dict[str, Any]:
         from eendream.agents.agent import agent_recipe
@@ -114,7 +108,7 @@ class AgentScore(Evaluation):
         from eendream.envs.make import is_dream
 
         options: dict[str, Any] = {"like": agent_recipe(self.agent, self.model)}
-        options["env_kwargs"] = json_object(self.env_kwargs, "--env-kwargs")
+        options["env_kwargs"] = given(self).get("env_kwargs")
         models = {self.agent: self.model}
         models.setdefault(
             "random", None if self.agent == "planner" and not is_dream(self.env_id) else self.model
@@ -150,14 +144,8 @@ class Twin(Evaluation):
     def run(self) -> dict[str, Any]:
         from eendream.agents.compare import MEASURES, evaluate_twin
 
-        if self.picture and self.picture.suffix.lower() != ".png":
-            raise InputError(f"Cannot draw to {self.picture}: its name must end in .png.")
-        if not self.overwrite:
-            storage.require_new(self.picture)
-        path = self.picture or self.usual_picture("twin")
-        figures = evaluate_twin(
-            self.model, None, self.episodes, self.steps, self.seed, picture=path
-        )
+        path = self.picture = self.picture_path(self.picture, "twin", ".png")
+        figures = evaluate_twin(**given(self, "json", "overwrite"))
         print(f"{'real / dream':26}" + "".join(f"{name:>18}" for name in MEASURES))
         for policy, measures in figures["policies"].items():
             pairs = ("{real:.1f} / {dream:.1f}".format(**x) for x in measures.values())
@@ -167,11 +155,10 @@ class Twin(Evaluation):
         return figures
 
 
-def main(arguments: Sequence[str]) -> None:
-    options = tyro.extras.subcommand_cli_from_dict(
-        {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore},
-        args=arguments,
-        prog="eendream evaluate",
+def main(arguments: list[str]) -> None:
+    kinds = {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore}
+    options: Any = tyro.extras.subcommand_cli_from_dict(
+        kinds, args=arguments, prog="eendream evaluate"
     )
     require_seed(options.seed)
     if not options.overwrite:
@@ -182,4 +169,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

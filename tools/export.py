@@ -1,14 +1,11 @@
 """eendream export"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import tyro
 
-from eendream.episodes import Episodes
-from eendream.recordings.minari import export_minari
+import eendream
 from eendream.tools.cli import run
 
 
@@ -21,10 +18,10 @@ class Export:
     """Such as mine/breakout-v0."""
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     options = tyro.cli(Export, args=arguments, prog="eendream export")
-    print(f"Wrote {export_minari(Episodes(options.data), options.dataset_id)}")
+    print(f"Wrote {eendream.export_minari(options.data, options.dataset_id)}")
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

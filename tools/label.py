@@ -1,7 +1,5 @@
 """eendream label"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,14 +28,13 @@ class Label:
     device: str = "auto"
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     options = tyro.cli(Label, args=arguments, prog="eendream label")
     data = Episodes(options.data)
     if options.moves is None:
         examples = Episodes(options.examples) if options.examples else data
-        figures = label(
-            options.model, data, examples, options.labelled, options.out, options.device
-        )
+        given = options.labelled, options.out, options.device
+        figures = label(options.model, data, examples, *given)
         if "r2" in figures:
             print(f"R squared on held-out actions: {figures['r2']:.3f}")
         else:
@@ -51,4 +48,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

@@ -1,7 +1,5 @@
 """eendream play"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -39,7 +37,7 @@ class Play:
     seed: int = 0
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     play(**vars(tyro.cli(Play, args=arguments, prog="eendream play")))
 
 
@@ -52,18 +50,10 @@ def play(model: Any, **settings: Any) -> None:
         raise InputError(f"Cannot record to {options.record}: its name must end in .mp4 or .gif.")
     video = model_recipe(options.model).actions == NO_ACTIONS and options.data is None
     latent = options.latent or ("action" if video or options.moves else "sampled")
-    session = Session(
-        options.model,
-        latent=latent,
-        moves=MOVES if latent == "action" and options.moves is None else options.moves,
-        script=options.actions,
-        data=options.data,
-        episode=options.episode,
-        seed=options.seed,
-    )
-    session.agent = load_agent(
-        options.agent or usual_agent(session.recipe), session.recipe, options.model
-    )
+    moves = MOVES if latent == "action" and options.moves is None else options.moves
+    replay = {x: getattr(options, x) for x in ("data", "episode", "seed")}
+    session = Session(model, latent=latent, moves=moves, script=options.actions, **replay)
+    session.agent = load_agent(options.agent or usual_agent(session.recipe), session.recipe, model)
     session.agent_plays = options.agent is not None
 
     from eendream.tools.viewer.loop import Viewer  # late, so that `run` can hush pygame
@@ -72,4 +62,4 @@ def play(model: Any, **settings: Any) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

@@ -1,8 +1,7 @@
 """eendream render"""
 
 import itertools
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -55,10 +54,8 @@ def _played(options: Render, steps: int) -> Iterator[Panels]:
     dream = DreamEnv(model=options.model, latent=options.latent)
     envs: dict[str, Any] = {"dream": dream}
     if options.real:
-        given = (
-            dream.recipe if options.real is True else find_source(options.real, like=dream.recipe)
-        )
-        envs = {"real": make_twin(given)} | envs
+        own = None if options.real is True else find_source(options.real, like=dream.recipe)
+        envs = {"real": make_twin(own or dream.recipe)} | envs
     name = options.agent or usual_agent(dream.recipe)
     plays = {caption: _pictures(env, name, options) for caption, env in envs.items()}
     for _ in range(steps + 1):
@@ -111,7 +108,7 @@ def _sheet(moments: list[Panels]) -> np.ndarray:
     return pictures.tiled([_composed(moments[x], 0, f" {x}") for x in shown], SHEET_COLUMNS)
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     render(**vars(tyro.cli(Render, args=arguments, prog="eendream render")))
 
 
@@ -146,4 +143,4 @@ def render(model: Any, out: str | Path, **settings: Any) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

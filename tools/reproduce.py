@@ -1,7 +1,5 @@
 """eendream reproduce"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -55,7 +53,7 @@ class Reproduce:
     device: str = "auto"
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
     options = tyro.cli(Reproduce, args=arguments, prog="eendream reproduce")
     require_range("k", options.k, 1, 4096)
     require_range("samples", options.samples, 1, 10_000_000)
@@ -71,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
     given = Episodes(*options.data) if options.data else None
     source = "flapping" if domain == "flappybird" else domain
     recipe = given.recipe if given else SOURCES[source].recipe
-    plans = {}
+    plans, shared = {}, {x: getattr(options, x) for x in ("seed", "device")}
     for method in options.methods:
         preset = find_preset(name, recipe, method=method, **changes)
         plans[method] = preset, Budget(minutes, options.steps)
@@ -80,15 +78,7 @@ def main(arguments: Sequence[str]) -> None:
     for method, (preset, budget) in plans.items():
         print(f"Training {out / method}")
         command = command_line("reproduce", arguments)
-        train_een(
-            data,
-            out / method,
-            preset,
-            budget,
-            seed=options.seed,
-            device=options.device,
-            command=command,
-        )
+        train_een(data, out / method, preset, budget, command=command, **shared)
     folders: dict[str, Path] = {method: out / method for method in plans}
     results = write_figures(folders, data, out, options.samples, options.k, options.device)
     print(f"Best-of-k PSNR in dB on {results['samples']} held-out samples")
@@ -100,4 +90,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

@@ -1,7 +1,6 @@
 """eendream train"""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any, Literal
 
 import tyro
 
+import eendream
 from eendream.budget import MOST_MINUTES, Budget
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.tools.cli import command_line, json_object, run
+from eendream.tools.cli import EnvKwargs, command_line, given, run
 from eendream.training.devices import tune_for_training
 
 
@@ -74,39 +74,15 @@ class TrainEEN(TimedTraining):
     """Any other settings of the preset or its model as JSON, such as '{"clock": false}'."""
 
     def run(self, command: str) -> None:
-        from eendream.een.presets import preset_for
-        from eendream.een.train import train_een
-
         if not self.data:
             raise InputError("Give one or more folders of episodes.")
-        data = Episodes(*self.data)
-        names = (
-            "batch",
-            "rate",
-            "optimizer",
-            "method",
-            "loss",
-            "predicted",
-            "latent_size",
-            "features",
-            "hidden",
-            "threshold",
-        )
-        changes = {name: getattr(self, name) for name in names}
+        data, changes = Episodes(*self.data), given(self, "data", "preset", "minutes", "steps")
+        options = {x: changes.pop(x, None) for x in ("out", "start_from", "seed", "device")}
         changes |= {"joint": self.joint or None, "actions": self.actions or None}
-        changes |= json_object(self.settings, "--settings") or {}
-        preset = preset_for(data, self.preset, **changes)
+        settings = changes.pop("settings", {})
+        preset = eendream.preset_for(data, self.preset, **changes | settings)
         with self.budget(preset.minutes) as budget:
-            train_een(
-                data,
-                self.out,
-                preset,
-                budget,
-                start_from=self.start_from,
-                seed=self.seed,
-                device=self.device,
-                command=command,
-            )
+            eendream.train_een(data, preset=preset, budget=budget, command=command, **options)
 
 
 @dataclass(kw_only=True)
@@ -122,17 +98,7 @@ class TrainCrane(Training):
     """By default the preset's."""
 
     def run(self, command: str) -> None:
-        from eendream.crane.train import train_crane
-
-        figures = train_crane(
-            Episodes(self.data),
-            self.out,
-            self.preset,
-            dimensions=self.dimensions,
-            steps=self.steps,
-            seed=self.seed,
-            command=command,
-        )
+        figures = eendream.train_crane(command=command, **given(self))
         for name, decibels in figures.items():
             print(f"PSNR on the training frames, {name}: {decibels:.1f} dB")
 
@@ -152,30 +118,13 @@ class TrainAgent(TimedTraining):
     """The learning rate at the start, by default 0.0007."""
     discount: float | None = None
     """By default the source's: 0.97 for most games."""
-    env_kwargs: str | None = None
-    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
+    env_kwargs: EnvKwargs = None
     learner_kwargs: str | None = None
     """Stable-Baselines3's arguments as JSON, such as '{"ent_coef": 0}'."""
 
     def run(self, command: str) -> None:
-        from eendream.agents.train import LEARNING_RATE, train_agent
-
         with self.budget() as budget:
-            train_agent(
-                self.env_id,
-                self.out,
-                budget,
-                model=self.model,
-                algorithm=self.algorithm,
-                rate=LEARNING_RATE if self.rate is None else self.rate,
-                discount=self.discount,
-                env_kwargs=json_object(self.env_kwargs, "--env-kwargs"),
-                learner_kwargs=json_object(self.learner_kwargs, "--learner-kwargs"),
-                start_from=self.start_from,
-                seed=self.seed,
-                device=self.device,
-                command=command,
-            )
+            eendream.train_agent(budget=budget, command=command, **given(self, "minutes", "steps"))
 
 
 @dataclass(kw_only=True)
@@ -187,11 +136,8 @@ class TrainClone(TimedTraining):
     """Learn from only so many steps: those that `label` would take."""
 
     def run(self, command: str) -> None:
-        from eendream.agents.clone import train_clone
-
         with self.budget(usual_minutes=2) as budget:
-            options: dict[str, Any] = {"seed": self.seed, "device": self.device, "command": command}
-            train_clone(Episodes(self.data), self.out, budget, labelled=self.labelled, **options)
+            eendream.train_clone(budget=budget, command=command, **given(self, "minutes", "steps"))
 
 
 @dataclass(kw_only=True)
@@ -205,29 +151,17 @@ class TrainLoop(Training):
     rounds: int | None = None
     """By default 4, or fewer for under 8,000 real steps."""
     discount: float | None = None
-    env_kwargs: str | None = None
-    """The environment's arguments as JSON, such as '{"g": 1.62}'."""
+    env_kwargs: EnvKwargs = None
     device: str = "auto"
 
     def run(self, command: str) -> None:
-        from eendream.agents.loop import train_loop
-
-        options = {x: getattr(self, x) for x in ("minutes", "rounds", "discount", "seed", "device")}
-        options["env_kwargs"] = json_object(self.env_kwargs, "--env-kwargs")
-        train_loop(self.source, self.out, self.real_steps, command=command, **options)
+        eendream.train_loop(self.source, command=command, **given(self, "source"))
 
 
-def main(arguments: Sequence[str]) -> None:
-    options = tyro.extras.subcommand_cli_from_dict(
-        {
-            "een": TrainEEN,
-            "crane": TrainCrane,
-            "agent": TrainAgent,
-            "clone": TrainClone,
-            "loop": TrainLoop,
-        },
-        args=arguments,
-        prog="eendream train",
+def main(arguments: list[str]) -> None:
+    kinds = dict(een=TrainEEN, crane=TrainCrane, agent=TrainAgent, clone=TrainClone, loop=TrainLoop)
+    options: Any = tyro.extras.subcommand_cli_from_dict(
+        kinds, args=arguments, prog="eendream train"
     )
     tune_for_training()
     options.run(command_line("train", arguments))
@@ -235,4 +169,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    raise SystemExit(run(main))

@@ -113,9 +113,8 @@ class Episodes:
         for at in range(0, len(starts), size):
             spans = starts[at : at + size], stops[at : at + size]
             numbers = np.linspace(0, spans[1] - spans[0] - 1, KEY_FRAMES, axis=1).astype(np.int64)
-            for frames, start, stop in zip(
-                self.frames(spans[0][:, None] + numbers), *spans, strict=True
-            ):
+            chosen = self.frames(spans[0][:, None] + numbers)
+            for frames, start, stop in zip(chosen, *spans, strict=True):
                 digest = hashlib.sha256(frames.tobytes() + b"%d" % (stop - start)).digest()
                 keys.append((int.from_bytes(digest[:7]), int(start), int(stop)))
         folders = np.cumsum([len(part.rows) for part in self.parts]).searchsorted(starts, "right")

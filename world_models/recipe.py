@@ -49,10 +49,6 @@ class Recipe:
             if not (np.isfinite(bounds).all() and (bounds[:, 0] < bounds[:, 1]).all()):
                 raise InputError(f"Continuous actions need finite bounds, not {self.bounds}.")
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Recipe":
-        return cls(**stored)
-
     @property
     def vector(self) -> bool:
         """Whether a frame is a vector of float32, and not a picture of uint8."""
@@ -135,11 +131,8 @@ class Recipe:
 
     def require_same(self, other: "Recipe", name: str, other_name: str) -> None:
         ours, theirs = asdict(self), asdict(other)
-        differences = [
-            f"{key} {ours[key]!r} against {theirs[key]!r}"
-            for key in ours
-            if ours[key] != theirs[key]
-        ]
+        keys = [key for key in ours if ours[key] != theirs[key]]
+        differences = [f"{key} {ours[key]!r} against {theirs[key]!r}" for key in keys]
         if differences:
             raise InputError(f"{name} does not fit {other_name}: {'; '.join(differences)}.")
 

@@ -40,7 +40,7 @@ class Shards:
     def __init__(self, folder: Path) -> None:
         self.folder, config = folder, storage.read_config(folder, "episodes")
         with storage.reading(folder / storage.CONFIG):
-            self.recipe = Recipe.from_json(config["recipe"])
+            self.recipe = Recipe(**config["recipe"])
             self.settings = dict(config["settings"])
             self.held_out: HeldOut = config["held_out"]
             self.complete = bool(config["complete"])
@@ -96,11 +96,8 @@ class Shards:
         row, dtype = (recipe.frame_shape, recipe.dtype) if frames else ((), step_type(recipe))
         with storage.reading(path):
             array = np.lib.format.open_memmap(path, "r")
-        if (
-            array.shape != (self.lengths[number], *row)
-            or array.dtype != dtype
-            or np.isfortran(array)
-        ):
+        wanted = (self.lengths[number], *row), dtype, False
+        if (array.shape, array.dtype, np.isfortran(array)) != wanted:
             raise InputError(f"{path} does not hold what {storage.CONFIG} beside it lists.")
         return array
 
@@ -154,10 +151,8 @@ class EpisodeWriter:
     def flush(self) -> None:
         if self._count == 0:
             return
-        arrays, shards = (
-            (self._frames[: self._count], self._rows[: self._count]),
-            self.config["shards"],
-        )
+        arrays = self._frames[: self._count], self._rows[: self._count]
+        shards = self.config["shards"]
         for content, array in zip(CONTENTS, arrays, strict=True):
             with storage.writing(_shard_path(self.folder, content, len(shards))) as path:
                 np.save(path, array)
@@ -248,11 +243,8 @@ def _require_start_of(steps: Iterator[tuple[np.ndarray, Any]], stored: Shards) -
     shards = (stored.read("frames", number) for number in range(len(stored.lengths)))
     for number, old in enumerate(frame for shard in shards for frame in shard):
         frame, row = next(steps, (None, None))
-        if (
-            row is None
-            or (frame != old).any()
-            or np.array(row, stored.rows.dtype) != stored.rows[number]
-        ):
+        same = row is not None and np.array(row, stored.rows.dtype) == stored.rows[number]
+        if not same or (frame != old).any():
             raise InputError(
                 f"{stored.folder} already holds other work: its frame {number + 1:,} is not this "
                 "input's. Choose another folder."

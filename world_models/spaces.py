@@ -95,11 +95,7 @@ def our_actions(actions: np.ndarray, space: Any) -> np.ndarray:
         return actions.reshape(len(actions), -1)
     sizes, parts = _choices(space).ravel(), actions.reshape(len(actions), -1)
     parts = parts - np.ravel(getattr(space, "start", 0))
-    if (
-        parts.shape[1] != len(sizes)
-        or (parts % 1 != 0).any()
-        or ((parts < 0) | (parts >= sizes)).any()
-    ):
+    if parts.shape[1] != len(sizes) or ((parts % 1 != 0) | (parts < 0) | (parts >= sizes)).any():
         raise InputError(f"Some of the actions {actions.tolist()!s:.80} are not in {space}.")
     return np.asarray(np.ravel_multi_index(tuple(parts.astype(np.int64).T), sizes))
 

@@ -48,9 +48,8 @@ class Twin(FrameEnv, EzPickle):
         return self._observed(self.recipe.observation(self._stack)), info
 
     def step(self, action: Any) -> Step:
-        frame, reward, terminated, truncated, info = self.advance(
-            self.recipe.checked_actions(action)
-        )
+        action = self.recipe.checked_actions(action)
+        frame, reward, terminated, truncated, info = self.advance(action)
         self._stack = np.concatenate([self._stack[1:], frame[None]])
         observation = self._observed(self.recipe.observation(self._stack))
         return observation, float(reward), bool(terminated), bool(truncated), info

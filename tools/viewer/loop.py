@@ -49,10 +49,8 @@ class Viewer:
         self.screen.draw((now - self.stepped_at) / self.period, self._footer())
         if self.append is not None and now >= self.filmed_at + 1 / RENDER_FPS:
             self.append(self.screen.pixels())
-            self.filmed, self.filmed_at = (
-                self.filmed + 1,
-                _paced(self.filmed_at, 1 / RENDER_FPS, now),
-            )
+            self.filmed += 1
+            self.filmed_at = _paced(self.filmed_at, 1 / RENDER_FPS, now)
             if self.filmed == LONGEST_GIF and self.recording.suffix.lower() == ".gif":
                 self._toggle_recording()
 

@@ -11,7 +11,6 @@ from eendream.agents.agent import Agent
 from eendream.envs.dream import DreamEnv
 from eendream.envs.real.crane import CraneEnv
 from eendream.envs.sources import source_of
-from eendream.episodes import Data
 from eendream.errors import InputError, require_range
 from eendream.evaluation.pictures import to_rgb
 from eendream.models.stored import ModelLike
@@ -42,24 +41,16 @@ def parse_actions(text: str, recipe: Recipe) -> list[int]:
 
 class Session:
     def __init__(
-        self,
-        model: ModelLike,
-        *,
-        latent: str = "sampled",
-        moves: int | None = None,
-        script: str = "",
-        data: Data | None = None,
-        episode: int = 0,
-        seed: int = 0,
+        self, model: ModelLike, *, script: str = "", episode: int = 0, seed: int = 0, **dream: Any
     ) -> None:
-        self.env = DreamEnv(model=model, latent=latent, moves=moves, data=data)
+        self.env = DreamEnv(model=model, **dream)
         self.model, self.recipe = self.env.dreams.model, self.env.recipe
         self.known_states = self.model.known_states()
         self.data, self.episode = self.env.dreams.data, episode
         self.script: Sequence[Any] = parse_actions(script, self.recipe)
         self.first_frame = 0
         if self.data is not None:
-            if script or latent == "action":
+            if script or self.env.dreams.latent == "action":
                 raise InputError("--data brings its own actions, so it takes no others.")
             starts = self.env.dreams.data_starts
             require_range("episode", episode, 0, len(starts) - 1)
@@ -67,7 +58,7 @@ class Session:
             stop = self.data.stops[self.data.episode_of(starts)[episode]]
             self.script = list(self.data.actions(np.arange(self.first_frame + 1, stop)))
         # A game's twin would part from its dream at the first chance event. The crane has none.
-        self.real = CraneEnv() if source_of(self.recipe).name == "crane" and data is None else None
+        self.real = CraneEnv() if source_of(self.recipe).name == "crane" and not self.data else None
         self.agent: Agent | None = None
         self.agent_plays = False
         self.rng = np.random.default_rng(seed)
@@ -94,9 +85,8 @@ class Session:
             action = self.script[self.steps] if self.steps < len(self.script) else None
         elif self.agent is not None and self.agent_plays:
             # It has not seen the steps that another driver took, so it begins anew after them.
-            action = self.agent.act(
-                self.observation[None], self.rng, self.steps != self.agent_step
-            )[0]
+            first = self.steps != self.agent_step
+            action = self.agent.act(self.observation[None], self.rng, first)[0]
             self.agent_step = self.steps + 1
         else:
             action = pressed

@@ -31,22 +31,13 @@ class Assignment(nn.Module):
 
     def learn(self, step: int, fraction: float) -> float:
         rng = np.random.default_rng([self.seed, step])
-        frames, pixels = (
-            rng.integers(count, size=SAMPLES_A_STEP, dtype=np.uint32)
-            for count in self.pictures.shape[:2]
-        )
+        frames = rng.integers(self.pictures.shape[0], size=SAMPLES_A_STEP, dtype=np.uint32)
+        pixels = rng.integers(self.pictures.shape[1], size=SAMPLES_A_STEP, dtype=np.uint32)
         rate = FIRST_RATE * RATE_FACTOR ** int(EPOCHS * fraction + 1e-9)
-        self.kernel(
-            self._weights(),
-            self.states.detach().numpy(),
-            self.pictures,
-            self.model.places().numpy(),
-            frames,
-            pixels,
-            np.float32(WEIGHT_RATE_SHARE * rate),
-            np.float32(rate),
-            self.outputs.ravel(),
-        )
+        learned = self._weights(), self.states.detach().numpy()
+        samples = self.pictures, self.model.places().numpy(), frames, pixels
+        rates = np.float32(WEIGHT_RATE_SHARE * rate), np.float32(rate)
+        self.kernel(*learned, *samples, *rates, self.outputs.ravel())
         wanted = self.pictures[frames[-LANES:], pixels[-LANES:]] / 255
         return float(np.square(self.outputs.T - wanted).mean())
 

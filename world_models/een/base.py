@@ -45,14 +45,7 @@ class EEN(WorldModel):
 
     Config: ClassVar[type]
     PRESETS: ClassVar[dict[str, Preset]]
-    STORED = (
-        "latents",
-        "start_frames",
-        "start_indices",
-        "start_actions",
-        "start_timers",
-        "start_lives",
-    )
+    STORED = "latents", *(f"start_{x}" for x in ("frames", "indices", "actions", "timers", "lives"))
     MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
 
     freezes = False  # whether stage two keeps a frozen copy of what stage one has learned
@@ -84,9 +77,8 @@ class EEN(WorldModel):
         return with_timers(state, self.start_timers[indices])
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
-        return super().start(frames, actions) | {
-            "actions": actions[:, -self.recipe.context :].clone()
-        }
+        recent = actions[:, -self.recipe.context :].clone()
+        return super().start(frames, actions) | {"actions": recent}
 
     def advance(self, state: State, actions: Tensor, frame: Tensor, rewards: Any = None) -> State:
         """The state after these actions have led to this frame. Only timers need the rewards."""
@@ -143,10 +135,8 @@ class EEN(WorldModel):
 
     @classmethod
     def from_config(cls, recipe: Recipe, config: dict[str, Any], fast: bool) -> "EEN":
-        kind = cls.variant(
-            sizes := cls.Config(**{x: as_tuples(v) for x, v in config["model"].items()}), fast
-        )
-        return kind(recipe, sizes, tuple(map(float, config["rewards"])))
+        sizes = cls.Config(**{x: as_tuples(value) for x, value in config["model"].items()})
+        return cls.variant(sizes, fast)(recipe, sizes, tuple(map(float, config["rewards"])))
 
     @classmethod
     def variant(cls, config: Any, fast: bool) -> type["EEN"]:
@@ -158,9 +148,8 @@ class EEN(WorldModel):
         if not self.recipe.vector:  # the others are small, and exact
             tensors |= storage.halved(dict(self.named_parameters()))
         packed = zlib.compress(tensors.pop("start_frames").cpu().numpy().tobytes(), 9)
-        return tensors | {
-            "packed_start_frames": torch.frombuffer(bytearray(packed), dtype=torch.uint8)
-        }
+        tensors["packed_start_frames"] = torch.frombuffer(bytearray(packed), dtype=torch.uint8)
+        return tensors
 
     def load_tensors(self, tensors: dict[str, Tensor]) -> None:
         recipe, packed = self.recipe, tensors.pop("packed_start_frames").numpy().tobytes()

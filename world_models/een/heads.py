@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from eendream.een.layers import draw
 from eendream.recipe import Recipe
@@ -99,9 +100,7 @@ class OutcomeHead(nn.Module):
     def loss(self, features: Tensor, rewards: Tensor, terminated: Tensor) -> Tensor:
         """One loss a sample, (B,)."""
         logits, values = self.layers(features), self.values
-        ending = F.binary_cross_entropy_with_logits(
-            logits[:, 0], terminated.float(), reduction="none"
-        )
+        ending = bce(logits[:, 0], terminated.float(), reduction="none")
         # A reward is shared between the values on both its sides, so that their mean is right.
         passed = ((rewards[:, None] - values[:-1]) / values.diff().clamp(min=1e-12)).clamp(0, 1)
         shares = F.pad(passed, (1, 0), value=1.0) - F.pad(passed, (0, 1))

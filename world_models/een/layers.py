@@ -1,5 +1,6 @@
 """Building blocks of the tile model."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
@@ -31,6 +32,10 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def zero_embedding(count: int, width: int) -> nn.Embedding:
+    return nn.Embedding(count, width, _weight=torch.zeros(count, width))
 
 
 def draw(weights: Tensor, noise: Tensor) -> Tensor:

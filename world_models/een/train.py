@@ -4,6 +4,7 @@ import copy
 import math
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,19 +51,14 @@ def train_een(
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
     settings["start_from"] = model_digest(start_from)
     positions = data.positions("train")
-    config = {
-        "model": asdict(preset.model),
-        "recipe": asdict(data.recipe),
-        "rewards": reward_values(data.rows["reward"][positions + 1]),
-        "command": command,
-        "settings": settings,
-    }
+    config: dict[str, Any] = {"model": asdict(preset.model), "recipe": asdict(data.recipe)}
+    config |= {"rewards": reward_values(data.rows["reward"][positions + 1])}
+    config |= {"command": command, "settings": settings}
     count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
     with join_group(pick_device(device)) as group:
         model = build_model(config, seed).to(group.device)
-        sample = real_batch(
-            model, data, evenly_spaced(data.positions("train", model.predicted), count)
-        )
+        positions = evenly_spaced(data.positions("train", model.predicted), count)
+        sample = real_batch(model, data, positions)
         model.init_statistics(sample)
         model.training_spans = on_device(model, data.training_spans())
         if start_from is not None and old is not None:

@@ -84,10 +84,8 @@ class Trainer:
             if preset.optimizer == "muon"
             else torch.optim.Adam(trainable, preset.rate, foreach=True)
         )
-        self.warm_start, saved = (
-            warm_start,
-            nn.ModuleDict({"model": model, "sampler": self.sampler}),
-        )
+        self.warm_start = warm_start
+        saved = nn.ModuleDict({"model": model, "sampler": self.sampler})
         self.folder = RunFolder(out, saved, self.optimizer, budget, vars(Progress(warm_start)))
         # Validation takes a few percent of the budget, whatever its size.
         wanted = 256 * budget.minutes if budget.steps is None else budget.steps * preset.batch / 100
@@ -149,15 +147,13 @@ class Trainer:
         self.optimizer.step()
 
         output = self.wrapper.output
-        model.after_step(
-            dict(zip(output.metrics, group.mean(*output.metrics.values()), strict=True))
-        )
+        means = group.mean(*output.metrics.values())
+        model.after_step(dict(zip(output.metrics, means, strict=True)))
         frames, priority = group.gather(output.frame), group.gather(output.priority)
         # A young model's frames are too poor to learn from, so scheduled sampling fades in.
         ramp = min(fraction / preset.stage_one - 1.5, step / SCHEDULED_SAMPLING_STEPS - 1)
-        self.sampler.advance(
-            model, truth, frames, priority, min(max(ramp, self.warm_start), 1), rng
-        )
+        self_fed = min(max(ramp, self.warm_start), 1)
+        self.sampler.advance(model, truth, frames, priority, self_fed, rng)
         return replace(output, metrics=output.metrics | {"rate": rate})
 
     def _keep(self, output: LossOutput, before: float, stopped: bool) -> None:
@@ -175,9 +171,7 @@ class Trainer:
             self._measure()
         if due(self.validations) or (stopped and not (self.out / storage.WEIGHTS).exists()):
             # Weights that Ctrl-C saves never count as the best, or the result would depend on it.
-            self._validate_and_store(
-                competing=due(self.validations) and budget.fraction >= KEEP_BEST_FROM
-            )
+            self._validate_and_store(due(self.validations) and budget.fraction >= KEEP_BEST_FROM)
         elif stopped or budget.save_due():
             self.folder.save()
 

@@ -111,7 +111,7 @@ def best_of_k(
     positions = evenly_spaced(data.positions(split, model.predicted), samples)
     ks = powers_up_to(most_k)
     scores = defaultdict(list)
-    for batch in batches(model, positions, "best of k"):
+    for batch in batches(model, positions):
         state, truth = real_state(model, data, batch), real_batch(model, data, batch)
         draws = []
         for draw_mode in ["zero"] + [mode] * most_k:
@@ -134,7 +134,6 @@ def rollout_errors(
     horizon: int,
     mode: str,
     seed: int,
-    title: str | None = None,
 ) -> dict[str, Any]:
     """By horizon: PSNR, and the mean error on pixels that have really changed since the start."""
 
@@ -146,7 +145,7 @@ def rollout_errors(
     names = ("een", "copy_last")
     decibels, errors = ({name: np.zeros(horizon) for name in names} for _ in range(2))
     changing = np.zeros(horizon)
-    for batch in batches(model, positions, title):
+    for batch in batches(model, positions):
         first = real(batch)
         for step, prediction in enumerate(follow(model, data, batch, horizon, mode, rng)):
             true, dreamed = real(batch + step + 1), _levels(data, prediction.frames[:, 0])
@@ -166,18 +165,12 @@ def rollout_errors(
 
 @torch.no_grad()
 def one_step_outcomes(
-    model: WorldModel,
-    data: Episodes,
-    split: Split,
-    samples: int,
-    mode: str,
-    seed: int,
-    title: str | None = None,
+    model: WorldModel, data: Episodes, split: Split, samples: int, mode: str, seed: int
 ) -> dict[str, Any]:
     """How well rewards and ends are foreseen from real frames."""
     rng = np.random.default_rng(seed)
     positions = evenly_spaced(data.positions(split, model.predicted), samples)
-    steps = (next(follow(model, data, at, 1, mode, rng)) for at in batches(model, positions, title))
+    steps = (next(follow(model, data, at, 1, mode, rng)) for at in batches(model, positions))
     outcomes = [(step.rewards.cpu(), step.terminated.cpu()) for step in steps]
     rewards, ends = (np.concatenate(parts) for parts in zip(*outcomes, strict=True))
     true = data.rows[positions + 1]

@@ -84,10 +84,8 @@ def _sheet(een: WorldModel, baseline: WorldModel, data: Episodes) -> np.ndarray:
         return model.step(real_state(model, data, positions), actions, latent).frames.cpu()
 
     positions = evenly_spaced(data.positions("test", een.predicted), SHEET_CHOICES)
-    truths, means = (
-        data.future(positions, een.predicted).frames,
-        predicted(baseline, positions, "zero"),
-    )
+    truths = data.future(positions, een.predicted).frames
+    means = predicted(baseline, positions, "zero")
     chosen = metrics.psnr(means, truths).mean(1).argsort()[int(SHEET_RANK * len(positions))]
     given, true = data.past(positions[[chosen]], een.history).frames[0], truths[chosen]
     mean = means[chosen].numpy()

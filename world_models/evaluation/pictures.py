@@ -122,19 +122,10 @@ def _encoding(path: Path, fps: int) -> Iterator[Callable[[np.ndarray], None]]:
     started: list[Any] = []
 
     def append(picture: np.ndarray) -> None:
-        even = np.pad(
-            picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)]
-        )  # for H.264
+        even = np.pad(picture, [(0, x % 2) for x in picture.shape[:2]] + [(0, 0)])  # for H.264
         if not started:
-            command = [
-                imageio_ffmpeg.get_ffmpeg_exe(),
-                "-v",
-                "error",
-                "-f",
-                "rawvideo",
-                "-r",
-                str(fps),
-            ]
+            command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-f", "rawvideo"]
+            command += ["-r", str(fps)]
             command += ["-pix_fmt", "rgb24", "-s", "{1}x{0}".format(*even.shape), "-i", "-"]
             command += ["-c:v", "libx264", "-pix_fmt", "yuv420p", str(path.absolute())]
             # In a session of its own, so that it can finish the file after Ctrl-C.

@@ -49,9 +49,8 @@ def plot_path(path: Path, states: np.ndarray) -> None:
     axes = figure.subplots()
     points = plane(states)
     colours = colormaps["hsv"](np.linspace(0, 2 / 3, len(points) - 1))
-    axes.add_collection(
-        LineCollection(list(np.stack([points[:-1], points[1:]], 1)), colors=colours)
-    )
+    segments = list(np.stack([points[:-1], points[1:]], 1))
+    axes.add_collection(LineCollection(segments, colors=colours))
     axes.autoscale()
     axes.set(title="The learned states, V", xlabel="v0", ylabel="v1")
     _write(figure, path)

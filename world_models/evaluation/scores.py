@@ -43,8 +43,8 @@ def evaluate_rollout(
     require_range("outcome-samples", outcome_samples, 1, MOST_SAMPLES)
     model, data, figures = _open(model, data, samples, seed, device)
     test: tuple[WorldModel, Episodes, Any] = model, data, "test"
-    figures |= metrics.rollout_errors(*test, samples, horizon, latent, seed, "rollouts")
-    figures |= metrics.one_step_outcomes(*test, outcome_samples, latent, seed, "outcomes")
+    figures |= metrics.rollout_errors(*test, samples, horizon, latent, seed)
+    figures |= metrics.one_step_outcomes(*test, outcome_samples, latent, seed)
     return figures | {"action_psnr": metrics.action_effect(*test, samples, seed)}
 
 

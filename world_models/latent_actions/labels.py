@@ -41,29 +41,24 @@ def label(
     model, recipe = _open(name, device, data, examples), examples.recipe
     if recipe.actions == NO_ACTIONS:
         raise InputError(f"{examples.name} has no actions. Give --examples, or --moves.")
-    known, tests = (
-        labelled_positions(examples, count),
-        evenly_spaced(examples.positions("test"), MOST_TESTS),
-    )
+    known = labelled_positions(examples, count)
+    tests = evenly_spaced(examples.positions("test"), MOST_TESTS)
     given = examples.actions(known + 1)
     targets = given if recipe.continuous else np.eye(len(recipe.actions))[given]
     labeller = Labeller(_latents(model, examples, known), targets)
 
     def choose(latents: np.ndarray) -> np.ndarray:
         scores = labeller(latents)
-        return recipe.checked_actions(
-            scores if recipe.continuous else scores.argmax(1), (len(scores),)
-        )
+        best = scores if recipe.continuous else scores.argmax(1)
+        return recipe.checked_actions(best, (len(scores),))
 
     settings = {"model": model_digest(name), "labelled": len(known)}
     _write(model, data, choose, recipe, settings | {"examples": examples.describe()}, out)
     guessed, true = choose(_latents(model, examples, tests)), examples.actions(tests + 1)
     if recipe.continuous:
         return {"r2": float(1 - np.square(guessed - true).mean() / true.var(0).mean().clip(1e-12))}
-    return {
-        "accuracy": float((guessed == true).mean()),
-        "commonest": np.bincount(true).max() / len(true),
-    }
+    commonest = np.bincount(true).max() / len(true)
+    return {"accuracy": float((guessed == true).mean()), "commonest": commonest}
 
 
 def label_moves(
@@ -99,11 +94,10 @@ def _write(
     out: Path,
 ) -> None:
     def rows() -> Iterator[Row]:
-        for numbers in batches(model, np.arange(len(data.rows)), "label"):
+        for numbers in batches(model, np.arange(len(data.rows))):
             actions = choose(_latents(model, data, np.maximum(numbers - 1, 0)))
-            for frame, action, row in zip(
-                data.frames(numbers), actions, data.rows[numbers], strict=True
-            ):
+            frames = data.frames(numbers)
+            for frame, action, row in zip(frames, actions, data.rows[numbers], strict=True):
                 yield frame, None if row["first"] else (action, row["reward"], row["terminated"])
 
     write_rows(out, recipe, settings | {"data": data.describe()}, rows(), data.frame_splits.copy)

@@ -84,12 +84,10 @@ def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batc
     return Batch(*(on_device(model, x) for x in (data.frames(positions), *arrays, uniform)))
 
 
-def batches(
-    model: WorldModel, positions: np.ndarray, title: str | None = None
-) -> Iterator[np.ndarray]:
+def batches(model: WorldModel, positions: np.ndarray) -> Iterator[np.ndarray]:
     values = BATCH_VALUES * (1 if model.latents.is_cpu else GPU_FACTOR)
     size = np.clip(values // math.prod(model.recipe.frame_shape), 1, LARGEST_BATCH)
-    for first in tqdm(range(0, len(positions), size), title, disable=title is None, leave=False):
+    for first in tqdm(range(0, len(positions), size), "batches", delay=3, leave=False):
         yield positions[first : first + size]
 
 

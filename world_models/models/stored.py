@@ -27,7 +27,7 @@ def build_model(config: dict[str, Any], seed: int = 0, fast: bool = False) -> An
     """An untrained model, from what its `config.json` holds."""
     kind = model_class(config["model"]["backbone"])
     with seeded(seed), limited_weights():
-        return kind.from_config(Recipe.from_json(config["recipe"]), config, fast)
+        return kind.from_config(Recipe(**config["recipe"]), config, fast)
 
 
 @contextmanager

@@ -40,24 +40,18 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, list[int]]:
     ]
     names, below = ([cell.strip() for cell in row] for row in rows)
     require_range(f"The columns of {path}", len(names), 1, MOST_COLUMNS)
-    headed = _is_header(
-        path, top, names, below, repeated=f"\n{first[0]}\n" in f"{text[first.end() :]}\n"
-    )
+    repeated = f"\n{first[0]}\n" in f"{text[first.end() :]}\n"
+    headed = _is_header(path, top, names, below, repeated)
     if not headed:
         names = _commented_header(text[: first.start()], len(names))
     if len(set(filter(None, names))) < len(list(filter(None, names))):
         raise InputError(f"{path}, line {top}: two columns have the same name.")
 
     # Rows of zeros stand in for the header and for comments, so that lines keep their numbers.
-    zeros, body = (
-        (separator if len(separator) == 1 else " ").join("0" * len(names)),
-        text[first.end() if headed else first.start() :],
-    )
-    comments = (
-        [n for n, line in enumerate(body.split("\n")) if COMMENT.match(line)]
-        if COMMENT.search(body)
-        else []
-    )
+    zeros = (separator if len(separator) == 1 else " ").join("0" * len(names))
+    body = text[first.end() if headed else first.start() :]
+    lines = body.split("\n") if COMMENT.search(body) else []
+    comments = [n for n, line in enumerate(lines) if COMMENT.match(line)]
     body = zeros + "\n" * (not headed) + COMMENT.sub(zeros, body)
     cells = _parsed(path, body, separator, top - (not headed))
     cells = cells.drop([cells.index[0], *(top + n for n in comments)], errors="ignore")

@@ -94,12 +94,8 @@ class Columns:
             for x in ("terminated", "done", "truncated", "first", "last")
         )
         spelling = {plain_name(name) for name in used["ends"]}
-        if (
-            terminated is not None
-            and "is_terminal" in spelling
-            and spelling & {"is_first", "is_last"}
-        ):
-            terminated = terminated[1:]  # as in RLDS, it tells of its own frame
+        if "is_terminal" in spelling and spelling & {"is_first", "is_last"}:
+            terminated = np.asarray(terminated)[1:]  # as in RLDS, it tells of its own frame
         if terminated is None and done is not None:
             terminated = done if truncated is None else done & ~_sized(truncated, len(done))
         starts = [first, None if last is None else np.append(False, last[:-1])]

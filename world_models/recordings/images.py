@@ -108,9 +108,8 @@ def read_animation(path: Path, table: Path | None) -> Recording:
             for frame, count in zip(ImageSequence.Iterator(image), repeats, strict=True):
                 yield from [_plain(frame, grey)] * count
 
-    steps.origins["frames"] = "an animation" + ", with its long frames repeated" * int(
-        repeats.max() > 1
-    )
+    repeated = ", with its long frames repeated" if repeats.max() > 1 else ""
+    steps.origins["frames"] = f"an animation{repeated}"
     return Recording(path, int(repeats.sum()), frames, steps)
 
 

@@ -65,36 +65,29 @@ def read_minari(folder: Path, wanted: Framing) -> Collection:
     def observations(number: int) -> np.ndarray:
         with storage.reading(folder):
             (episode,) = store.get_episodes([number])
-            return np.asarray(
-                episode["observations"] if key is None else episode["observations"][key]
-            )
+            seen = episode["observations"]
+            return np.asarray(seen if key is None else seen[key])
 
     def frames(number: int) -> Iterator[np.ndarray]:
         for x in observations(number):
             yield x.ravel() if layout == layouts.VECTOR else layouts.picture_in(x, layout)
 
-    found, names = Collection([]), {"ends": "terminations"}
+    found, names = Collection([]), dict(actions="actions", rewards="rewards", ends="terminations")
     with storage.reading(folder):
         for number, episode in enumerate(store.get_episodes(range(store.total_episodes))):
             actions = spaces.our_actions(episode["actions"], store.action_space)
-            steps = Steps(
-                folder, actions, np.asarray(episode["rewards"]), np.asarray(episode["terminations"])
-            )
-            steps.origins = {
-                x: f"Minari's {names.get(x, x)}" for x in ("actions", "rewards", "ends")
-            }
+            outcomes = np.asarray(episode["rewards"]), np.asarray(episode["terminations"])
+            steps = Steps(folder, actions, *outcomes)
+            steps.origins = {key: f"Minari's {name}" for key, name in names.items()}
             steps.unread = [f"observation {x!r}" for x in (whole if key else ()) if x != key]
             steps.unread += [f"info {name!r}" for name in episode.get("infos") or ()]
-            found.recordings.append(
-                Recording(folder, len(actions) + 1, partial(frames, number), steps)
-            )
+            read = partial(frames, number)
+            found.recordings.append(Recording(folder, len(actions) + 1, read, steps))
         if ours := metadata.get("eendream"):
             first = np.concatenate([np.arange(x.length) == 0 for x in found.recordings])
             ours, found.pixel_range = migrate_export(ours, first), (0, 255)
-            found.recipe, found.splits = (
-                Recipe.from_json(ours["recipe"]),
-                frame_splits(ours["held_out"], first),
-            )
+            found.recipe = Recipe(**ours["recipe"])
+            found.splits = frame_splits(ours["held_out"], first)
             layout = layouts.VECTOR if found.recipe.vector else "hwc"
         else:
             samples = [observations(0)]
@@ -198,6 +191,5 @@ def _check_hdf5(path: Path) -> None:
             is_array = isinstance(item, h5py.Dataset)
             if item is None or (is_array and (item.external or item.is_virtual)):
                 raise InputError(f"'{name}' points elsewhere.")
-            require_range(
-                f"The bytes of '{name}'", item.nbytes if is_array else 0, 0, LARGEST_ARRAY
-            )
+            if is_array:
+                require_range(f"The bytes of '{name}'", item.nbytes, 0, LARGEST_ARRAY)

@@ -59,9 +59,7 @@ def planned_rows(
             raise InputError(f"{recording.path} has frames of another kind: {frame.shape}.")
         if frame.dtype.kind == "f" and not (np.abs(frame) < 1e38).all():
             raise InputError(f"{recording.path}: frame {number + 1:,} is not finite.")
-        yield (
-            frame.astype(np.float32)
-            if recipe.vector
-            else to_frame(to_bytes(frame), recipe.frame_shape),
-            step,
-        )
+        if recipe.vector:
+            yield frame.astype(np.float32), step
+        else:
+            yield to_frame(to_bytes(frame), recipe.frame_shape), step

@@ -104,10 +104,8 @@ class Table(Columns):
 
     def _is_text(self, name: str) -> bool:
         numeric = rf"\W*(?:{NUMBER})(?:\W.*)?|{WRAPPED}"
-        return (
-            self.values[name].dtype.kind not in "iuf"
-            and not self._texts(name)[0].str.fullmatch(numeric).any()
-        )
+        objects = self.values[name].dtype.kind not in "iuf"
+        return objects and not self._texts(name)[0].str.fullmatch(numeric).any()
 
     def _refuse(self, name: str, wrong: pd.Series, cause: str) -> None:
         texts, codes = self._texts(name)

@@ -41,12 +41,8 @@ def _counted(path: Path) -> int:
     command += ["-i", str(path.absolute()), *EACH_FRAME, "-progress", "-", "-f", "null", "-"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     counts = re.findall(r"^frame=(\d+)", done.stdout, re.MULTILINE)
-    if (
-        done.returncode
-        or not counts
-        or re.search("partial file|prematurely", done.stderr)
-        or _cut(path)
-    ):
+    cut = re.search("partial file|prematurely", done.stderr) or _cut(path)
+    if done.returncode or not counts or cut:
         cause = re.sub(r"\[.*?\] ", "", done.stderr.partition("\n")[0])
         raise InputError(f"{path} is cut off, damaged, too large or no video ({cause}).")
     return int(counts[-1])

@@ -54,7 +54,7 @@ def read_config(folder: Path, kind: str) -> dict[str, Any]:
 def read_recipe(name: str | Path, kind: str) -> Recipe:
     folder = find(name, kind)
     with reading(folder / CONFIG):
-        return Recipe.from_json(read_config(folder, kind)["recipe"])
+        return Recipe(**read_config(folder, kind)["recipe"])
 
 
 def shipped(kind: str) -> dict[str, Path]:

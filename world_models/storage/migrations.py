@@ -63,12 +63,7 @@ def migrate_config(config: Config, folder: Path) -> Config:
     if config["format"] < 4:
         for model in config.get("model"), config["settings"].get("preset", {}).get("model"):
             if model and model.get("backbone") == "tiled":
-                model |= {
-                    "motion": 0,
-                    "timers": False,
-                    "relative": False,
-                    "outcome_cutoff": 1.0,
-                }
+                model |= {"motion": 0, "timers": False, "relative": False, "outcome_cutoff": 1.0}
     return config
 
 
@@ -89,16 +84,13 @@ def _tensors_3(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         tensors["packed_start_frames"] = torch.frombuffer(packed, dtype=torch.uint8)
     if "predictor.background" in tensors:  # early tile models lack these, which start as zeros
         tiles, values = tensors["predictor.background"].shape
-        tensors = {
-            "leeway": torch.zeros(()),
-            "predictor.haunts": torch.zeros(tiles, 2, values),
-        } | tensors
+        tensors.setdefault("leeway", torch.zeros(()))
+        tensors.setdefault("predictor.haunts", torch.zeros(tiles, 2, values))
     if "latents" in tensors or "path" in tensors:
         tensors["training_spans"] = torch.zeros(1, 3, dtype=torch.int64)  # unknown
     if "module/streams.positions" in tensors:
-        tensors["module/streams.oversampling"] = torch.ones(
-            len(tensors["module/streams.positions"])
-        )
+        count = len(tensors["module/streams.positions"])
+        tensors["module/streams.oversampling"] = torch.ones(count)
     for old, new in TENSORS_3.items():
         tensors = {re.sub(old, new, name): value for name, value in tensors.items()}
     return tensors

@@ -45,9 +45,8 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
             raise ValueError("it does not match its checksum")
         if not _finite(tensors):
             raise ValueError("some numbers are not finite")
-        return migrate_tensors(tensors, int(metadata.get("format", 2))), json.loads(
-            metadata["notes"]
-        )
+        tensors = migrate_tensors(tensors, int(metadata.get("format", 2)))
+        return tensors, json.loads(metadata["notes"])
 
 
 def _checksum(tensors: dict[str, torch.Tensor], notes: str) -> str:

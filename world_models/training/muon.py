@@ -46,10 +46,8 @@ class Muon(torch.optim.Optimizer):
         for pairs in by_shape.values():
             steps = _orthogonalised(torch.stack([update for _, update in pairs]))
             size = 0.2 * max(steps.shape[1:]) ** 0.5  # about that of Adam's steps
-            for (matrix, _), step in zip(pairs, steps.float(), strict=True):
-                matrix.mul_(1 - rate * WEIGHT_DECAY).add_(
-                    step.reshape_as(matrix), alpha=-rate * size
-                )
+            for (matrix, _), step in zip(pairs, steps.float().contiguous(), strict=True):
+                matrix.mul_(1 - rate * WEIGHT_DECAY).add_(step.view_as(matrix), alpha=-rate * size)
 
     def _adam(self, parameters: list[Any], rate: float) -> None:
         for x in parameters:

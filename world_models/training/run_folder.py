@@ -69,8 +69,6 @@ class RunFolder:
                     states.setdefault(int(rest[0]), {})[rest[1]] = value
             self.module.load_state_dict(weights)
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": states})
-            self.budget.seconds_done, self.budget.steps_done = (
-                progress["seconds"],
-                progress["steps"],
-            )
+            self.budget.seconds_done = progress["seconds"]
+            self.budget.steps_done = progress["steps"]
             self.notes = progress["notes"]

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.layers import GatedBlock, zero_linear
+from eendream.een.layers import GatedBlock, zero_embedding, zero_linear
 from eendream.een.tiled.config import TiledConfig
 from eendream.een.tiled.grid import Grid
 from eendream.een.tiled.prediction import (
@@ -45,7 +45,7 @@ class Corrector(nn.Module):
         patch = grid.channels * len(self.offsets) ** 2
         self.look = nn.Linear(3 * patch + KEY_WIDTH, width)
         self.kind = nn.Embedding(2 * grid.channels, width)
-        self.place = nn.Embedding(grid.values, width, _weight=torch.zeros(grid.values, width))
+        self.place = zero_embedding(grid.values, width)
         self.blocks = nn.Sequential(GatedBlock(width), GatedBlock(width), nn.LayerNorm(width))
         self.near = zero_linear(width, MAPS * patch)
         self.query = nn.Linear(width, KEY_WIDTH)
@@ -54,7 +54,7 @@ class Corrector(nn.Module):
         self.distances = None
         if config.relative:  # a row for each distance down, and then for each across
             count = 2 * (grid.height + grid.width)
-            self.distances = nn.Embedding(count, KEY_WIDTH, _weight=torch.zeros(count, KEY_WIDTH))
+            self.distances = zero_embedding(count, KEY_WIDTH)
 
     def forward(self, prediction: TilePrediction, marks: Tensor, recent: Tensor) -> TilePrediction:
         """`recent` is the last two frames, (B, 2, C, H, W). Each predicted frame has a mark."""
@@ -94,7 +94,7 @@ class Corrector(nn.Module):
 
     def trunk(self, seen: Tensor, marks: Tensor) -> tuple[Tensor, Tensor]:
         """What M marks add to the maps of their patches, (M, MAPS, patch), and their queries."""
-        sign, channel, row, column = (x.squeeze(1) for x in marks.chunk(MARK_SIZE, dim=1))
+        sign, channel, row, column = _columns(marks)
         _, place = self.grid.locate(channel, row, column)
         features = self.look(seen) + self.place(place) + self.kind(channel * 2 + (sign > 0))
         features = self.blocks(features)
@@ -103,16 +103,16 @@ class Corrector(nn.Module):
     def far_shift(self, matches: Tensor, tiles: Tensor, marks: Tensor) -> Tensor:
         """A mark also speaks to far tiles: what appeared here will not appear there."""
         if self.distances:
-            grid, (*_, row, column) = (
-                self.grid,
-                (x.squeeze(1) for x in marks.chunk(MARK_SIZE, dim=1)),
-            )
+            grid, (*_, row, column) = self.grid, _columns(marks)
             down = tiles // grid.columns * grid.side - row + grid.height
             across = tiles % grid.columns * grid.side - column + grid.width + 2 * grid.height
-            matches = matches * (
-                1 + DISTANCE_GAIN * (self.distances(down) + self.distances(across))
-            )
+            distances = self.distances(down) + self.distances(across)
+            matches = matches * (1 + DISTANCE_GAIN * distances)
         return self.gains * self.far(matches).unflatten(1, (MAPS, -1))
+
+
+def _columns(marks: Tensor) -> list[Tensor]:
+    return [x.squeeze(1) for x in marks.chunk(MARK_SIZE, dim=1)]  # `unbind` cannot be traced
 
 
 def with_fixed_picture(prediction: TilePrediction) -> TilePrediction:

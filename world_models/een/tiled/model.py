@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from eendream.een.base import EEN, LossOutput
 from eendream.een.heads import OutcomeHead
@@ -117,9 +118,7 @@ class TiledEEN(EEN):
 
     def after_step(self, metrics: dict[str, float]) -> None:
         """Where small errors are everywhere, keep the marks for the few that stand out."""
-        self.threshold_offset = (self.threshold_offset + metrics["marks"] - USUAL_MARKS).clamp(
-            0, 255
-        )
+        self.threshold_offset.add_(metrics["marks"] - USUAL_MARKS).clamp_(0, 255)
         self.predictor.prior_bias.data.relu_()  # a place that had no mark yet may still get one
 
     def start(self, frames: Tensor, actions: Tensor) -> State:
@@ -165,9 +164,8 @@ class TiledEEN(EEN):
         base = self.predictor(state, truth.actions, Encoded(truth.frames), self.config, most_tiles)
         stirred = self.grid.cut(state["motion_history"]).amax(2) > 0
         stirred = _dilated(stirred.unflatten(1, (self.grid.rows, -1))).flatten(1)
-        gate = F.binary_cross_entropy_with_logits(
-            base.gate_logits, changed.float(), pos_weight=torch.where(stirred, 1, ARRIVAL_WEIGHT)
-        )
+        weights = torch.where(stirred, 1, ARRIVAL_WEIGHT)
+        gate = bce(base.gate_logits, changed.float(), pos_weight=weights)
         tiles = tiles.clone()
 
         def outcome_loss() -> Tensor:
@@ -192,9 +190,7 @@ class TiledEEN(EEN):
         outcomes.append(outcome_loss())
         ended = truth.terminated.float()
         if base.ending is not None:
-            outcomes.append(
-                F.binary_cross_entropy_with_logits(base.ending, ended, reduction="none")
-            )
+            outcomes.append(bce(base.ending, ended, reduction="none"))
         outcome = OUTCOME_WEIGHT * torch.stack(outcomes).sum(0)
         losses = {
             "gate": GATE_WEIGHT * self.grid.tiles * gate,
@@ -279,10 +275,8 @@ class TiledEEN(EEN):
         self, keys: Tensor, changes: Tensor, frames: Tensor, summary: Tensor
     ) -> Tensor:
         """Reward and end are read from the frame as drawn, so that they agree with it."""
-        features = self.outcome_features(
-            torch.cat([keys, changes * (MOTION_GAIN / LEVEL_UNIT)], dim=1)
-        )
-        return torch.cat([frame_max(features, frames, summary), summary], dim=1)
+        seen = torch.cat([keys, changes * (MOTION_GAIN / LEVEL_UNIT)], dim=1)
+        return torch.cat([frame_max(self.outcome_features(seen), frames, summary), summary], dim=1)
 
 
 def _difference(one: Tensor, other: Tensor) -> Tensor:

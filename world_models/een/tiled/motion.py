@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.layers import zero_linear
+from eendream.een.layers import zero_embedding, zero_linear
 from eendream.een.tiled.grid import Grid
 from eendream.een.tiled.matching import matching_costs
 from eendream.een.tiled.prediction import FAINT, LEVEL_UNIT, MOTION_GAIN
@@ -57,7 +57,7 @@ class Motion(nn.Module):
         outputs = self.count + voters.shape[1]
         self.prior = nn.Sequential(nn.LayerNorm(width), zero_linear(width, outputs))
         self.look = nn.Linear(grid.channels * size**2 + grid.values, width)
-        self.vector = nn.Embedding(self.count, width, _weight=torch.zeros(self.count, width))
+        self.vector = zero_embedding(self.count, width)
         self.trust = zero_linear(width, grid.values + 2)
         steps = torch.arange(-reach, reach + 1.0).abs()
         self.nearness = nn.Parameter(-(steps[:, None] + steps).flatten() / 2)

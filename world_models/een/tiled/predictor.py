@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from eendream.een.base import recent_actions
 from eendream.een.heads import ActionEmbedding, action_code
-from eendream.een.layers import GatedBlock, frame_max, zero_linear
+from eendream.een.layers import GatedBlock, frame_max, zero_embedding, zero_linear
 from eendream.een.tiled.config import TiledConfig
 from eendream.een.tiled.gate import SUMMARY_WIDTH, Gate
 from eendream.een.tiled.grid import Grid
@@ -64,10 +64,8 @@ class Predictor(nn.Module):
         self.embed_place = nn.Parameter(torch.zeros(grid.tiles, embedding))
         self.gate = Gate(recipe, grid, config)
         self.gather = nn.Linear(self.neighbours.shape[1] * embedding, width)
-        self.row_place = nn.Embedding(grid.rows, width, _weight=torch.zeros(grid.rows, width))
-        self.column_place = nn.Embedding(
-            grid.columns, width, _weight=torch.zeros(grid.columns, width)
-        )
+        self.row_place = zero_embedding(grid.rows, width)
+        self.column_place = zero_embedding(grid.columns, width)
         self.actions = ActionEmbedding(recipe, width)
         self.blocks = nn.ModuleList(GatedBlock(width) for _ in range(config.depth))
         self.pool = nn.Linear(width, KEY_WIDTH)
@@ -114,9 +112,7 @@ class Predictor(nn.Module):
         before, last = last_tiles[frames, tiles].float(), state["frames"][:, -1]
         with torch.autocast(chosen.device.type, torch.bfloat16, enabled=reduced):
             table = F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)
-            window = table.index_select(0, numbers.flatten()).view(
-                len(tiles), self.gather.in_features
-            )
+            window = table.index_select(0, numbers.flatten()).view(-1, self.gather.in_features)
             features, vectors, moved = self.encode(window, frames, tiles, taken, summary), None, []
             if self.motion:
                 foreground = (last_tiles - self.background).abs() > FAINT

@@ -83,10 +83,8 @@ class VectorEEN(EEN):
         return "vector" if recipe.vector else None
 
     def on_train_start(self, sample: Batch) -> None:
-        seen, ends = (
-            torch.cat([sample.last, sample.frames[:, 0], self.data_range]),
-            sample.terminated,
-        )
+        seen = torch.cat([sample.last, sample.frames[:, 0], self.data_range])
+        ends = sample.terminated
         self.data_range[:] = torch.stack(seen.aminmax(dim=0))
         self.ends_are_losses.fill_(False)
         if ends.any() and not ends.all():
@@ -144,9 +142,8 @@ class VectorEEN(EEN):
         """
         true, (low, high) = truth.frames[:, 0], self.data_range
         count, size = true.shape
-        gaps = torch.empty(count, 1).uniform_(*OOD_DISTANCE).to(true) * (high - low).maximum(
-            self.std
-        )
+        widths = (high - low).maximum(self.std)
+        gaps = torch.empty(count, 1).uniform_(*OOD_DISTANCE).to(true) * widths
         far = torch.where(torch.rand(count, 1).to(true) < 0.5, low - gaps, high + gaps)
         shift = (far - true) * F.one_hot(torch.randint(size, (count,)), size).to(true)
         moved = state | {"frames": state["frames"] + shift[:, None]}

@@ -59,11 +59,8 @@ def embed(
         out, start = embedded[b].ravel(), base.ravel()
         for i in range(len(out)):
             out[i] = start[i]
-        ages, usual, past = (
-            motion_history[b].ravel(),
-            background.ravel(),
-            frames[b].reshape(context, -1),
-        )
+        ages, usual = motion_history[b].ravel(), background.ravel()
+        past = frames[b].reshape(context, -1)
         for i in range(len(busy)):
             busy[i] = ages[i]
         for k in range(context):

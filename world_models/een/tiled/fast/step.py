@@ -117,10 +117,8 @@ class FastStep:
             return []
         grid = motion.grid
         noise = given[:, -motion.count :] if sampling else np.ones((len(z), motion.count), z.dtype)
-        free, rows = (
-            is_free(moving, motion.voters.numpy(), owners, tiles),
-            np.full(moving.shape, -1),
-        )
+        free = is_free(moving, motion.voters.numpy(), owners, tiles)
+        rows = np.full(moving.shape, -1)
         rows[owners[free], tiles[free]] = np.flatnonzero(free)
         voters = rows[owners[:, None], motion.voters.numpy()[tiles]]
         chosen, likeliest = self.sample(features, noise, owners, voters)

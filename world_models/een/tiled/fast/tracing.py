@@ -60,10 +60,8 @@ class Recorder(TorchFunctionMode):
         if name in ("len", "bool", "item", "size", "setitem"):  # each would freeze the example
             raise NotImplementedError(f"'{name}' cannot be traced.")
         if name in ("chunk", "split"):
-            axis, outputs = (
-                kwargs["dim"],
-                [f"part{len(self.nodes)}_{n}" for n in range(len(result))],
-            )
+            axis = kwargs["dim"]
+            outputs = [f"part{len(self.nodes)}_{n}" for n in range(len(result))]
             inputs = [self.name(args[0]), self.name([x.shape[axis] for x in result])]
             self.nodes.append(helper.make_node("Split", inputs, outputs, axis=axis))
             self.names.update(zip(result, outputs, strict=True))
