@@ -35,7 +35,9 @@ from eendream.recipe import Recipe
 
 GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
 MOTION_WEIGHT = 4.0  # likewise
-ARRIVAL_WEIGHT = 5.0  # of a change far from all motion: it is rare, and must still get through
+# For the gate. A change far from all motion is rare, and must still get through. Faults of our own
+# can lie anywhere, and must not open every tile.
+ARRIVAL_WEIGHT, MENDING_WEIGHT = 5.0, 0.5
 BETA_RAMP = 0.5, 0.7  # shares of the budget, between which importance weights fade in
 USUAL_MARKS = 2.0  # a frame, at most
 BATCH_TILES, SMALLEST_BATCH = 720, 8  # moving tiles in one batch; frames in it
@@ -164,7 +166,8 @@ class TiledEEN(EEN):
         base = self.predictor(state, truth.actions, Encoded(truth.frames), self.config, most_tiles)
         stirred = self.grid.cut(state["motion_history"]).amax(2) > 0
         stirred = _dilated(stirred.unflatten(1, (self.grid.rows, -1))).flatten(1)
-        weights = torch.where(stirred, 1, ARRIVAL_WEIGHT)
+        weights = torch.where(~stirred & (moved.amax(2) > FAINT), ARRIVAL_WEIGHT, 1)
+        weights = weights.where(moved.amax(2) > TOLERANCE, MENDING_WEIGHT)
         gate = bce(base.gate_logits, changed.float(), pos_weight=weights)
         tiles = tiles.clone()
 
