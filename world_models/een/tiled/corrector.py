@@ -98,7 +98,7 @@ class Corrector(nn.Module):
         _, place = self.grid.locate(channel, row, column)
         features = self.look(seen) + self.place(place) + self.kind(channel * 2 + (sign > 0))
         features = self.blocks(features)
-        return self.gains * self.near(features).unflatten(1, (MAPS, -1)), self.query(features)
+        return self._shift(self.near, features), self.query(features)
 
     def far_shift(self, matches: Tensor, tiles: Tensor, marks: Tensor) -> Tensor:
         """A mark also speaks to far tiles: what appeared here will not appear there."""
@@ -108,7 +108,13 @@ class Corrector(nn.Module):
             across = tiles % grid.columns * grid.side - column + grid.width + 2 * grid.height
             distances = self.distances(down) + self.distances(across)
             matches = matches * (1 + DISTANCE_GAIN * distances)
-        return self.gains * self.far(matches).unflatten(1, (MAPS, -1))
+        return self._shift(self.far, matches)
+
+    def _shift(self, layer: nn.Linear, features: Tensor) -> Tensor:
+        """The gains go on the weights, so that a traced step pays for them only once."""
+        gains = self.gains.repeat_interleave(layer.out_features // MAPS, dim=0)
+        shift = F.linear(features, gains * layer.weight, gains[:, 0] * layer.bias)
+        return shift.unflatten(1, (MAPS, -1))
 
 
 def _columns(marks: Tensor) -> list[Tensor]:

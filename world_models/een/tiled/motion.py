@@ -88,16 +88,16 @@ class Motion(nn.Module):
             chosen, likeliest = (heard.detach() - costs).argmax(1), logits.argmax(1)
             loss = -(alone + together.where(free, alone))
         elif isinstance(latent, Given):
-            likeliest = self._prior(features, voters)[0].argmax(1)
+            likeliest = self.odds(features)[0].argmax(1)
             given = latent.z[frames, tiles - self.grid.tiles]
             chosen = given_vectors(given, likeliest, self.count).long()
         else:
             noise = latent.noise[:, -self.count :]
-            chosen, likeliest = self.sample(features, noise, frames, voters, cutoff)
+            chosen, likeliest = self._sample(features, noise, frames, voters, cutoff)
         chosen = chosen.where(free, likeliest)
         return Vectors(chosen, latent_vectors(chosen, likeliest), loss)
 
-    def sample(
+    def _sample(
         self, features: Tensor, noise: Tensor, frames: Tensor, voters: Tensor, cutoff: float
     ) -> tuple[Tensor, Tensor]:
         """A draw from the prior, and the likeliest vectors.
@@ -119,9 +119,13 @@ class Motion(nn.Module):
         That is a Markov random field, so that the tiles of one thing move as one. Its bonds are
         learned by pseudo-likelihood. `voters` has the neighbours' rows among the N, or -1.
         """
+        logits, bonds = self.odds(features)
+        return logits, F.softplus(bonds - 1) * (voters >= 0)
+
+    def odds(self, features: Tensor) -> tuple[Tensor, Tensor]:
         sizes = [self.count, self.voters.shape[1]]
         logits, bonds = self.prior(features).float().split(sizes, dim=1)
-        return logits + self.nearness, F.softplus(bonds - 1) * (voters >= 0)
+        return logits + self.nearness, bonds
 
     def copies(self, last: Tensor, frames: Tensor, tiles: Tensor, chosen: Tensor) -> Tensor:
         """The shifted tiles with their margins, (N, C * (side + 2 * MARGIN) ** 2)."""
@@ -160,8 +164,8 @@ class Motion(nn.Module):
         return (costs - costs.amin(1, keepdim=True)) / (COST_UNIT * grid.channels)
 
 
-def is_free(moving: Any, voters: Any, frames: Any, tiles: Any) -> Any:
-    """Whether z may choose a tile's vector. Tensors or arrays.
+def is_free(moving: Tensor, voters: Tensor, frames: Tensor, tiles: Tensor) -> Tensor:
+    """Whether z may choose a tile's vector.
 
     Only at a large thing. Tiles that each drew for themselves would lose a small one or double
     it, so marks tell its way. `moving` counts each tile's foreground pixels that changed lately,

@@ -14,22 +14,19 @@ from numpy import ndarray
 
 from eendream.een.tiled.prediction import (
     CLEAR,
-    DARKER,
     FAINT,
     HISTORY_FADE,
     LEVEL,
     LEVEL_UNIT,
     MAPS,
-    MARK_SIZE,
     MOTION_GAIN,
     PAINT,
-    RAREST_PLACE,
 )
 from eendream.jit import compiled, f32
 
 
 @compiled
-def _coordinates(pixel: Any, height: int, width: int) -> tuple[Any, Any, Any]:
+def coordinates(pixel: Any, height: int, width: int) -> tuple[Any, Any, Any]:
     line, x = divmod(np.uint32(pixel), np.uint32(width))
     channel, y = divmod(line, np.uint32(height))
     return channel, y, x
@@ -68,7 +65,7 @@ def embed(
             for i in range(len(busy)):
                 busy[i] |= frame[i] ^ usual[i]
         for at in np.flatnonzero(busy):
-            c, y, x = _coordinates(at, height, width)
+            c, y, x = coordinates(at, height, width)
             profile[b, c, x] = max(profile[b, c, x], ages[at])
             profile[b, c, width + y] = max(profile[b, c, width + y], ages[at])
             tile, place = divmod(np.uint32(spots[c, y, x]), np.uint32(values))
@@ -129,68 +126,6 @@ def copies(
                             owners[row], -1, c, y + i, x + j
                         ]
     return before, shifted
-
-
-@compiled
-def _draw(weights: ndarray, noise: float) -> int:
-    sums = np.cumsum(weights)
-    return min(int(np.searchsorted(sums, (1 - noise) * sums[-1])), len(sums) - 1)
-
-
-@compiled
-def _still(motion_history: ndarray, pixels: ndarray) -> bool:
-    for pixel in pixels:  # noqa: SIM110, as numba has no `all` of a generator
-        if pixel >= 0 and motion_history[pixel]:
-            return False
-    return True
-
-
-@compiled
-def sample(
-    maps: ndarray,
-    first: ndarray,
-    tiles: ndarray,
-    pixels: ndarray,
-    motion_history: ndarray,
-    wanted: ndarray,
-    noise: ndarray,
-    mark_cutoff: float,
-    place_cutoff: float,
-    rare_cutoff: float,
-) -> ndarray:
-    """The next mark of each `wanted` frame."""
-    values, (height, width) = maps.shape[2], motion_history.shape[2:]
-    marks = np.zeros((len(wanted), MARK_SIZE), np.int64)
-    for m, b in enumerate(wanted):
-        odds = np.empty((first[b + 1] - first[b], 2 * values), np.float32)
-        total, likeliest = 0.0, 0.0
-        for row, sign, place in np.ndindex(len(odds), 2, values):
-            value = math.exp(min(maps[first[b] + row, DARKER + sign, place], np.float32(30)))
-            odds[row, sign * values + place] = value
-            total, likeliest = total + value, max(likeliest, value)
-        marked = total / (1 + total) > mark_cutoff + (1 - 2 * mark_cutoff) * noise[b, 0]
-        marked &= likeliest >= place_cutoff * total
-        rarest = rare_cutoff * (1 + total)
-        if not marked and likeliest < rarest:  # most frames
-            continue
-        sums = np.zeros(len(odds), np.float32)
-        for row, tile in enumerate(tiles[first[b] : first[b + 1]]):
-            if marked:
-                for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= RAREST_PLACE * likeliest
-                    sums[row] += odds[row, choice]
-            elif _still(motion_history[b].ravel(), pixels[tile]):
-                for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= rarest
-                    sums[row] += odds[row, choice]
-        if marked or noise[b, 0] > 1 / (1 + sums.sum()):
-            row = _draw(sums, noise[b, 1])
-            sign, place = divmod(_draw(odds[row], noise[b, 2]), values)
-            pixel = pixels[tiles[first[b] + row], place]
-            if pixel >= 0:
-                marks[m, 0] = 2 * sign - 1
-                marks[m, 1], marks[m, 2], marks[m, 3] = _coordinates(pixel, height, width)
-    return marks
 
 
 @compiled

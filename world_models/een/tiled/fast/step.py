@@ -1,7 +1,6 @@
 """One step of a few dreams, on arrays."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -9,10 +8,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from eendream.een.heads import action_code
-from eendream.een.tiled.fast import pixels
+from eendream.een.tiled.fast import draws, pixels
 from eendream.een.tiled.fast.runtime import Traced
 from eendream.een.tiled.model import TiledEEN
-from eendream.een.tiled.motion import MARGIN, given_vectors, is_free, latent_vectors
+from eendream.een.tiled.motion import MARGIN, given_vectors, latent_vectors
 from eendream.een.tiled.prediction import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 
 
@@ -39,13 +38,15 @@ class FastStep:
         self.base = (still + predictor.embed.bias + predictor.embed_place).numpy()
         self.knots = predictor.actions.knots.numpy()
 
+        def encode(*inputs: Tensor) -> list[Tensor]:
+            features = predictor.encode(*inputs)
+            return [features, *(predictor.motion.odds(features) if predictor.motion else ())]
+
         def far_shift(*inputs: Tensor) -> list[Tensor]:
             return [model.corrector.far_shift(*inputs)]
 
         self.gate = Traced(lambda *inputs: predictor.gate(*inputs)[:2])
-        self.encode = Traced(lambda *inputs: [predictor.encode(*inputs)])
-        if self.motion:
-            self.sample = Traced(partial(self.motion.sample, cutoff=self.config.motion_cutoff))
+        self.encode = Traced(encode)
         self.decode, self.correct = Traced(predictor.decode), Traced(model.corrector.trunk)
         self.far_shift = Traced(far_shift)
         self.outcomes = {True: Traced(model.outcomes), False: Traced(model.outcomes)}
@@ -77,8 +78,8 @@ class FastStep:
         rows = np.full(logits.shape, -1)
         rows[owners, tiles] = np.arange(len(tiles))
         window = pixels.windows(embedded, self.neighbours, owners, tiles)
-        (features,) = self.encode(window, owners, tiles, taken, summary)
-        moved = self._move(sampling, given, features, old, moving, owners, tiles, z)
+        features, *odds = self.encode(window, owners, tiles, taken, summary)
+        moved = self._move(sampling, given, odds, old, moving, owners, tiles, z)
         maps, keys = self.decode(features, tiles, *moved)
 
         marked, first = np.arange(batch), owners.searchsorted(np.arange(batch + 1))
@@ -86,7 +87,7 @@ class FastStep:
             if sampling:
                 noise = given[:, 3 * number : 3 * number + 3].copy()
                 scene = maps, first, tiles, self.pixels, history
-                marks = pixels.sample(*scene, marked, noise, *config.cutoffs)
+                marks = draws.marks(*scene, marked, noise, *config.cutoffs)
             else:
                 marks = self.model.given_marks(torch.from_numpy(given)).numpy()[marked, number]
             marked, marks = marked[marks[:, 0] != 0], marks[marks[:, 0] != 0]
@@ -105,7 +106,7 @@ class FastStep:
         self,
         sampling: bool,
         given: ndarray,
-        features: ndarray,
+        odds: list[ndarray],
         old: ndarray,
         moving: ndarray,
         owners: ndarray,
@@ -115,17 +116,19 @@ class FastStep:
         """Chooses the motion vectors, and returns what `Predictor.decode` needs of them."""
         if (motion := self.motion) is None:
             return []
-        grid = motion.grid
-        noise = given[:, -motion.count :] if sampling else np.ones((len(z), motion.count), z.dtype)
-        free = is_free(moving, motion.voters.numpy(), owners, tiles)
-        rows = np.full(moving.shape, -1)
-        rows[owners[free], tiles[free]] = np.flatnonzero(free)
-        voters = rows[owners[:, None], motion.voters.numpy()[tiles]]
-        chosen, likeliest = self.sample(features, noise, owners, voters)
+        (logits, bonds), grid, around = odds, motion.grid, motion.voters.numpy()
+        likeliest, free = logits.argmax(1), draws.free_tiles(moving, around, owners, tiles)
+        chosen, frames = likeliest.copy(), owners[free]
         if not sampling:
-            chosen = given_vectors(given[owners, tiles - grid.tiles], likeliest, motion.count)
-            chosen = chosen.astype(np.int64)
-        chosen = np.where(free, chosen, likeliest)
+            wanted = given[frames, tiles[free] - grid.tiles]
+            chosen[free] = given_vectors(wanted, likeliest[free], motion.count)
+        elif len(frames):
+            rows = np.full(moving.shape, -1)
+            rows[frames, tiles[free]] = np.arange(len(frames))
+            gumbel = -np.log(-np.log(given[:, -motion.count :].clip(1e-9, 1 - 1e-6)))
+            field = logits[free], np.log1p(np.exp((bonds[free] - 1).clip(max=80))), gumbel[frames]
+            voters = rows[frames[:, None], around[tiles[free]]]
+            chosen[free] = draws.vectors(*field, voters, self.config.motion_cutoff)
         z[owners, tiles - grid.tiles] = latent_vectors(chosen, likeliest)
         sizes = grid.side, MARGIN, motion.reach
         return [*pixels.copies(old, owners, tiles, chosen, *sizes), chosen]

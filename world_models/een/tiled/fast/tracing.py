@@ -15,7 +15,6 @@ from torch.overrides import TorchFunctionMode
 
 OPSET, IR_VERSION = 20, 9
 UNARY = {"relu": "Relu", "sigmoid": "Sigmoid", "abs": "Abs", "neg": "Neg", "exp": "Exp"}
-UNARY |= {"log": "Log", "softplus": "Softplus"}
 BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "remainder": "Mod"}
 BINARY |= {"floordiv": "Div", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "eq": "Equal"}
 BINARY |= {"ge": "GreaterOrEqual", "matmul": "MatMul"}
@@ -138,8 +137,6 @@ class Recorder(TorchFunctionMode):
                 return node("Gather", x, args[0])
             case "embedding":
                 return node("Gather", args[0], x)
-            case "scatter_add":
-                return node("ScatterElements", x, *args[1:], axis=args[0], reduction="add")
             case "frame_max":
                 rows = node("Shape", args[1], end=1)
                 zeros = node("ConstantOfShape", node("Concat", rows, [x.shape[1]], axis=0))
