@@ -16,7 +16,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from eendream import storage
 from eendream.agents.defaults import defaults_for
 from eendream.agents.human import HumanAgent
-from eendream.agents.network import loaded, new_policy, policy_for
+from eendream.agents.network import loaded, new_policy, policy_for, policy_input
 from eendream.agents.planner import Planner
 from eendream.agents.sb3_zip import read_zip
 from eendream.agents.scripted import SCRIPTS, ScriptedAgent
@@ -54,8 +54,8 @@ class PolicyAgent:
     @torch.inference_mode()
     def logits(self, observations: ndarray) -> ndarray:
         """For continuous actions these are their means."""
-        stack = np.moveaxis(observations, -1, 1) if self.recipe.channels_last else observations
         policy = self.policy
+        stack = policy_input(self.recipe, observations, getattr(policy, "small", False))
         features = policy.extract_features(torch.tensor(stack, device=policy.device))
         return policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
 
@@ -75,11 +75,7 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
 
     The planner plans with `model`, or else with the shipped model of the recipe's source.
     """
-    if _names_object(name):
-        try:
-            name = resolve_name(name)
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"Cannot import the agent {name}: {error}") from error
+    name = imported(name)
     if hasattr(name, "act") and "first" in signature(name.act).parameters:
         _require_fit(getattr(name, "recipe", recipe), recipe, "The agent")
         return name
@@ -102,6 +98,14 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
     return PolicyAgent(recipe, (read_zip if path.is_file() else _read_policy)(path, recipe))
+
+
+def imported(name: Any) -> Any:
+    """What a MODULE:NAME stands for. Anything else stays as it is."""
+    try:
+        return resolve_name(name) if _names_object(name) else name
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import {name}: {error}") from error
 
 
 def act_in(
@@ -147,8 +151,9 @@ def _require_fit(own: Recipe, recipe: Recipe, name: str) -> None:
 def _read_policy(path: Path, recipe: Recipe) -> ActorCriticPolicy:
     _require_fit(storage.read_recipe(path, "agent"), recipe, f"Agent {path.name}")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
+    small = storage.read_config(path, "agent").get("small", False)
     with storage.reading(path / storage.WEIGHTS):
-        return loaded(new_policy(recipe, *policy_for(recipe)), weights)
+        return loaded(new_policy(recipe, *policy_for(recipe, small)), weights)
 
 
 def _planner(recipe: Recipe, model: ModelLike | None) -> Planner:

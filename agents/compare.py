@@ -62,7 +62,7 @@ def evaluate_twin(
     require_range("episodes", episodes, 2, 1000)
     require_range("steps", steps, 1, 10_000)
     require_seed(seed)
-    dream, rng = DreamEnv(model=model), np.random.default_rng(seed)
+    dream, rng = DreamEnv(flat=True, model=model), np.random.default_rng(seed)
     recipe, plans = dream.recipe, _plans(dream.recipe)
     real = make_twin(recipe) if env is None else env_factory(env, None, env_kwargs, recipe)()
     totals, cells = {}, []

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from eendream.agents.defaults import defaults_for
-from eendream.agents.network import policy_for
+from eendream.agents.network import policy_for, policy_input, policy_space
 from eendream.budget import Budget
 from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream
 from eendream.envs.sb3 import DreamVecEnv
@@ -25,8 +25,8 @@ from eendream.training.muon import Muon
 
 Algorithm = Literal["a2c", "ppo"]
 
-REAL_ENVIRONMENTS, DREAMS = 16, 32
-LEARNING_RATE = 7e-4
+REAL_ENVIRONMENTS, DREAMS = 16, 64
+LEARNING_RATE, SMALL_RATE = 7e-4, 1.5e-3
 WARM_UP_STEPS = 50  # of random play, which show a policy the spread of vectors
 OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
 SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
@@ -39,39 +39,49 @@ SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
 class TrainingEnvs(VecEnvWrapper):
     """Notes each episode's true return, and hands the learner rewards of about unit size."""
 
-    def __init__(self, envs: VecEnv, discount: float | None) -> None:
+    def __init__(self, envs: VecEnv, discount: float | None, small: bool) -> None:
         self.recipe: Recipe = envs.get_attr("recipe", 0)[0]
         self.discount = defaults_for(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
         if not self.clips:
             envs = vec_env.VecNormalize(envs, norm_obs=False, gamma=self.discount)
         if not self.recipe.vector:  # or SB3 would take a short side for the channels
-            envs = vec_env.VecTransposeImage(envs, skip=not self.recipe.channels_last)
-        super().__init__(envs)
+            envs = vec_env.VecTransposeImage(envs, skip=True)
+        self.small = small and not self.recipe.vector
+        super().__init__(envs, policy_space(self.recipe, small))
         self.outcomes: set[tuple[float, bool]] = set()  # (reward, end), until two differ
         self.episode_returns: deque[float] = deque(maxlen=200)
 
     def reset(self) -> Any:
-        return self.venv.reset()
+        return self._seen(self.venv.reset())
+
+    def _seen(self, observations: Any) -> np.ndarray:
+        return policy_input(self.recipe, observations, self.small)
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         self.episode_returns.extend(infos[n]["episode"]["r"] for n in np.flatnonzero(dones))
+        lost = dones & [not x["TimeLimit.truncated"] for x in infos]
         if len(self.outcomes) < 2:
             true = rewards if self.clips else self.venv.get_original_reward()  # type: ignore[attr-defined]
-            ends = dones & [not x["TimeLimit.truncated"] for x in infos] & (true != 0)
-            self.outcomes |= set(zip(true, ends, strict=True))
-        return observations, rewards.clip(-1, 1) if self.clips else rewards, dones, infos
+            self.outcomes |= set(zip(true, lost & (true != 0), strict=True))
+        for info in (infos[n] for n in np.flatnonzero(dones)):
+            info["terminal_observation"] = self._seen(info["terminal_observation"][None])[0]
+        if self.clips:  # a lost life costs too, which teaches sooner than the rewards foregone
+            rewards = (rewards - (self.small & lost)).clip(-1, 1)
+        return self._seen(observations), rewards, dones, infos
 
 
 def make_envs(
-    env: EnvLike, options: dict[str, Any], device: str, discount: float | None
+    env: EnvLike, options: dict[str, Any], device: str, discount: float | None, small: bool
 ) -> TrainingEnvs:
     if is_dream(env):
-        return TrainingEnvs(DreamVecEnv(str(env), DREAMS, device=device, **options), discount)
+        return TrainingEnvs(
+            DreamVecEnv(str(env), DREAMS, device=device, flat=True, **options), discount, small
+        )
     count = 1 if isinstance(env, gym.Env) else REAL_ENVIRONMENTS
     real = vec_env.DummyVecEnv([env_factory(env, options.pop("model", None), options)] * count)
-    return TrainingEnvs(vec_env.VecMonitor(real), discount)
+    return TrainingEnvs(vec_env.VecMonitor(real), discount, small)
 
 
 def make_learner(
@@ -87,10 +97,15 @@ def make_learner(
     if algorithm not in SETTINGS:
         raise InputError(f"algorithm must be one of {', '.join(SETTINGS)}, not {algorithm!r}.")
     recipe, (kind, settings) = envs.recipe, SETTINGS[algorithm]
-    policy_class, options = policy_for(recipe)
-    # One environment takes longer rollouts, so that an update sees as many steps.
+    policy_class, options = policy_for(recipe, envs.small)
+    # Fewer environments take longer rollouts, so that an update sees enough steps.
     length = settings["n_steps"] * (REAL_ENVIRONMENTS if envs.num_envs == 1 else 1)
-    usual = {"n_steps": length, "gae_lambda": 0.95, "ent_coef": 0.0 if recipe.continuous else 0.01}
+    length //= 2 if envs.num_envs == DREAMS else 1
+    usual = {
+        "n_steps": length,
+        "gae_lambda": 0.9 if envs.small else 0.95,
+        "ent_coef": 0.0 if recipe.continuous else 0.01,
+    }
     if wrong := [x for x in own or () if x in OURS or x not in signature(kind).parameters]:
         raise InputError(f"'{wrong[0]}' is no setting of {algorithm.upper()} that can be changed.")
     learner = kind(

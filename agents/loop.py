@@ -54,7 +54,11 @@ def train_loop(
     settings["preset"] = asdict(
         preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
     )
-    config = {"recipe": asdict(source.recipe), "command": command}
+    config = {
+        "recipe": asdict(source.recipe),
+        "small": not source.recipe.vector,
+        "command": command,
+    }
     minutes, data = minutes / rounds, out / "data"
     with storage.claim(out, "agent", settings):
         storage.write_config(out, "agent", config | {"settings": settings})

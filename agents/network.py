@@ -1,8 +1,9 @@
 """The policy network of the agents that we train."""
 
-from dataclasses import replace
 from typing import Any
 
+import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from gymnasium import spaces
@@ -16,7 +17,7 @@ from eendream.storage import halved
 from eendream.training.devices import seeded
 
 ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
-SHORTEST_SIDE = 20  # of what the convolutions need; smaller frames are padded
+SMALL_CONTEXT, SHORTEST_HALVED = 3, 64  # frames; pixels a side
 MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 
 
@@ -25,20 +26,22 @@ class MotionCNN(BaseFeaturesExtractor):
 
     mean: Tensor  # a mean observation. Taken off, it leaves what matters, which speeds learning
 
-    def __init__(self, observation_space: spaces.Box, frame_channels: int = 1) -> None:
-        super().__init__(observation_space, features_dim=256)
+    def __init__(self, observation_space: spaces.Box, frame_channels: int, small: bool) -> None:
+        super().__init__(observation_space, features_dim=128 if small else 256)
         self.frame_channels = frame_channels
         self.register_buffer("mean", torch.zeros(1, *observation_space.shape))
-        padding = max(SHORTEST_SIDE + 1 - min(observation_space.shape[1:]), 0) // 2
+        stride, features = (2, 16) if small else (4, 32)
+        padding = max(5 * stride + 1 - min(observation_space.shape[1:]), 0) // 2
         self.convolutions = nn.Sequential(
-            nn.Conv2d(observation_space.shape[0], 16, 8, stride=4, padding=padding),
+            nn.Conv2d(observation_space.shape[0], 16, 2 * stride, stride, padding=padding),
             nn.ReLU(),
-            nn.Conv2d(16, 32, 4, stride=2),
+            nn.Conv2d(16, features, 4, stride=2),
             nn.ReLU(),
             nn.Flatten(),
         )
         width = self.convolutions(torch.zeros(1, *observation_space.shape)).shape[1]
-        self.linear = nn.Sequential(nn.Linear(width, self.features_dim), nn.ReLU())
+        norm = [nn.LayerNorm(self.features_dim)] * small
+        self.linear = nn.Sequential(nn.Linear(width, self.features_dim), *norm, nn.ReLU())
 
     def fit(self, observations: Tensor) -> None:
         self.mean[:] = observations.float().mean(0)
@@ -62,9 +65,10 @@ class MotionCNN(BaseFeaturesExtractor):
 class MotionPolicy(ActorCriticCnnPolicy):
     """An actor-critic on a `MotionCNN`, which gets the frames as bytes."""
 
-    def __init__(self, *arguments: Any, frame_channels: int = 1, **options: Any) -> None:
+    def __init__(self, *arguments: Any, frame_channels: int, small: bool, **options: Any) -> None:
+        self.small = small
         options["features_extractor_class"] = MotionCNN
-        options["features_extractor_kwargs"] = {"frame_channels": frame_channels}
+        options["features_extractor_kwargs"] = {"frame_channels": frame_channels, "small": small}
         options["normalize_images"] = False
         super().__init__(*arguments, **options)
 
@@ -91,15 +95,38 @@ class Standardised(BaseFeaturesExtractor):
         return (vectors - self.mean) / self.std
 
 
-def policy_for(recipe: Recipe) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
+def policy_for(
+    recipe: Recipe, small: bool = False
+) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
     """The class of our policies for a recipe, and its options."""
     if recipe.vector:
         return ActorCriticPolicy, {"features_extractor_class": Standardised}
-    return MotionPolicy, {"frame_channels": recipe.frame_shape[0]}
+    return MotionPolicy, {"frame_channels": recipe.frame_shape[0], "small": small}
+
+
+def policy_space(recipe: Recipe, small: bool) -> spaces.Box:
+    if recipe.vector:
+        return recipe.observation_space()
+    seen = policy_input(recipe, recipe.observation_space().low[None], small)
+    return spaces.Box(0, 255, seen.shape[1:], np.uint8)
+
+
+def policy_input(recipe: Recipe, observations: np.ndarray, small: bool) -> np.ndarray:
+    """A batch with its channels first. A `small` policy gets fewer frames, at half the size."""
+    stacks = np.moveaxis(observations, -1, 1) if recipe.channels_last else observations
+    if not small or recipe.vector:
+        return stacks
+    stacks = stacks[:, -SMALL_CONTEXT * recipe.frame_shape[0] :]
+    height, width = (side // 2 for side in stacks.shape[2:])
+    if 2 * min(height, width) < SHORTEST_HALVED:
+        return stacks
+    tall = stacks[..., : 2 * height, : 2 * width].reshape(len(stacks), -1, 2 * width)
+    halved = [cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for x in tall]
+    return np.reshape(halved, (len(stacks), -1, height, width))
 
 
 def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
-    space = replace(recipe, channels_last=False).observation_space()
+    space = policy_space(recipe, options.get("small", False))
     with seeded(seed), limited_weights():
         return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
 

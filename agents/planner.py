@@ -12,6 +12,7 @@ from eendream.errors import require_range
 from eendream.models.protocol import State, take_rows
 from eendream.models.rollouts import draw_latent, observed_state, on_device
 from eendream.models.stored import ModelLike, open_model
+from eendream.models.wrappers import Pessimistic, StepFunction, with_task
 
 REPLANS = 10  # in one horizon
 MEAN_HOLD = 3  # steps for which a random plan keeps an action
@@ -31,15 +32,26 @@ class Planner:
         discount: float = Defaults.discount,
         plans: int = 16,
         futures: int = 2,
+        reward_fn: StepFunction = None,
+        terminated_fn: StepFunction = None,
+        pessimistic: bool = True,
     ) -> None:
         for name, value in {"horizon": horizon, "plans": plans, "futures": futures}.items():
             require_range(name, value, 1, 1000)
-        self.model, self.horizon, self.discount = open_model(model), horizon, discount
+        self.model = with_task(open_model(model), reward_fn, terminated_fn)
+        self.judge, self.horizon, self.discount = (
+            Pessimistic(self.model, discount),
+            horizon,
+            discount,
+        )
+        self.pessimistic = pessimistic
+        self.beyond: list[bool] = []  # for each plan so far, whether it began beyond the data
         self.recipe, self.plans = self.model.recipe, plans
         self.futures = futures if self.model.noise_size else 1
         self._histories: dict[int, History] = {}
 
     def act(self, observations: ndarray, rng: np.random.Generator, first: Any = False) -> ndarray:
+        observations = np.array([self.recipe.flat(x) for x in observations])
         for number in np.flatnonzero(np.broadcast_to(first, len(observations))):
             self._histories.pop(int(number), None)
         return np.array([self._act(*pair, rng) for pair in enumerate(observations)])
@@ -47,7 +59,8 @@ class Planner:
     @torch.no_grad()
     def values(self, state: State, plans: ndarray, rng: np.random.Generator) -> ndarray:
         """Each plan's discounted return from a state (a batch of one), over its futures."""
-        model, totals = self.model, np.zeros(len(plans) * self.futures)
+        model = self.judge if self.pessimistic else self.model
+        totals = np.zeros(len(plans) * self.futures)
         alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
         for step, actions in enumerate(plans.repeat(self.futures, axis=0).swapaxes(0, 1)):
             if len(kept) < len(totals) or step == 0:
@@ -61,6 +74,7 @@ class Planner:
                 break
         return totals.reshape(len(plans), -1).mean(1)
 
+    @torch.no_grad()
     def _act(self, number: int, observation: ndarray, rng: np.random.Generator) -> ndarray:
         history = self._histories.get(number)
         if history is None or not self._follows(observation, history.observations[-1]):
@@ -70,6 +84,8 @@ class Planner:
             state = observed_state(self.model, list(history.observations), list(history.actions))
             plans = self._candidates(history.plan, rng)
             history.plan = plans[self.values(state, plans, rng).argmax()]
+            uncertainty = self.model.uncertainty(state, on_device(self.model, history.plan[:1]))
+            self.beyond += [] if uncertainty is None else [bool(uncertainty > 1)]
         action, history.plan = history.plan[0], history.plan[1:]
         history.actions.append(action)
         return action

@@ -13,15 +13,30 @@ from stable_baselines3.common.logger import KVWriter
 from stable_baselines3.common.logger import Logger as SB3Logger
 
 from eendream import EEN_HORIZON, storage
-from eendream.agents.agent import AgentLike, PolicyAgent, agent_name, load_agent
+from eendream.agents.agent import (
+    AgentLike,
+    PolicyAgent,
+    agent_name,
+    agent_recipe,
+    imported,
+    load_agent,
+)
 from eendream.agents.evaluate import mean_return
-from eendream.agents.learners import LEARNING_RATE, Algorithm, TrainingEnvs, make_envs, make_learner
+from eendream.agents.learners import (
+    LEARNING_RATE,
+    SMALL_RATE,
+    Algorithm,
+    TrainingEnvs,
+    make_envs,
+    make_learner,
+)
 from eendream.agents.network import stored_weights
 from eendream.budget import Budget
 from eendream.envs.make import Arguments, EnvLike, find_spec, has_twin, is_dream, make_twin
 from eendream.errors import InputError, require_range, require_seed
 from eendream.evaluation.plots import plot_curves
 from eendream.models.stored import ModelLike, model_digest, model_name
+from eendream.models.wrappers import Pessimistic, StepFunction
 from eendream.recipe import Recipe
 from eendream.training.logger import Logger
 from eendream.training.run_folder import RunFolder
@@ -100,10 +115,13 @@ def train_agent(
     model: ModelLike | None = None,
     env_kwargs: Arguments = None,
     algorithm: Algorithm | None = None,
-    rate: float = LEARNING_RATE,
+    rate: float | None = None,
     discount: float | None = None,
     learner_kwargs: Arguments = None,
     start_from: AgentLike = None,
+    reward_fn: StepFunction | str = None,
+    terminated_fn: StepFunction | str = None,
+    pessimistic: bool = True,
     compare: bool = True,
     seed: int = 0,
     device: str = "auto",
@@ -112,13 +130,19 @@ def train_agent(
     """`env_id` may also be an environment, or a factory, which gives 16 side by side.
 
     `learner_kwargs` go to Stable-Baselines3. With `compare`, an agent in a dream is also tried in
-    that dream's real twin, for the plot.
+    that dream's real twin, for the plot. A `pessimistic` one gains nothing beyond the data.
     """
     require_seed(seed)
-    require_range("rate", rate, 0, 1)
+    require_range("rate", rate or 0, 0, 1)
     require_range("discount", discount or 0, 0, 1)
     options = (env_kwargs or {}) | ({} if model is None else {"model": model})
-    dream, envs = is_dream(env_id), make_envs(env_id, options, device, discount)
+    given: dict[str, Any] = {"reward_fn": reward_fn, "terminated_fn": terminated_fn}
+    task, dream = {x: imported(given[x]) for x in given if given[x]}, is_dream(env_id)
+    if task and not dream:
+        raise InputError("reward_fn and terminated_fn are for dreams.")
+    small = dream if start_from is None else _is_small(start_from)
+    envs = make_envs(env_id, options | task, device, discount, small)
+    rate = (SMALL_RATE if envs.small else LEARNING_RATE) if rate is None else rate
     out, recipe = Path(out).expanduser(), envs.recipe
     algorithm = algorithm or ("ppo" if dream else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device, learner_kwargs)
@@ -126,7 +150,7 @@ def train_agent(
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": name, "seed": seed}
     settings["model"] = model_digest(model)
     settings["start_from"] = _inherit(learner.policy, start_from, recipe)
-    given = {"env_kwargs": env_kwargs, "learner_kwargs": learner_kwargs, "discount": discount}
+    given |= {"env_kwargs": env_kwargs, "learner_kwargs": learner_kwargs, "discount": discount}
     settings |= json.loads(json.dumps({x: given[x] for x in given if given[x]}, default=agent_name))
     storage.require_resumable(out, "agent", settings)
     if dream and not envs.get_attr("dreams", 0)[0].model.rewarding:
@@ -134,12 +158,16 @@ def train_agent(
             f"{env_id if model is None else model_name(model)} never gives a reward, so there is "
             "nothing to learn. Train its model on data that has some."
         )
-    twin = None
-    if compare and dream and has_twin(recipe):
+    twin = judge = None
+    if dream and pessimistic:
+        dreams = envs.get_attr("dreams", 0)[0]
+        dreams.model = judge = Pessimistic(dreams.model, envs.discount)
+    if compare and dream and not task and has_twin(recipe):
         with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
             twin = make_twin(recipe, find_spec(str(env_id)).max_episode_steps or EEN_HORIZON)
     folder = RunFolder(out, learner.policy, learner.policy.optimizer, budget, {})
-    with folder.open("agent", {"recipe": asdict(recipe), "command": command, "settings": settings}):
+    config = {"recipe": asdict(recipe), "small": envs.small, "command": command}
+    with folder.open("agent", config | {"settings": settings}):
         if budget.spent:
             return
         learner.num_timesteps = budget.steps_done
@@ -150,8 +178,16 @@ def train_agent(
             learner.learn(10**12, callback, reset_num_timesteps=False)
             callback.report()
             callback.save()
+    if judge and judge.steps:
+        print(f"{judge.steps_beyond / judge.steps:.1%} of the agent's steps lay beyond the data.")
     if len(envs.outcomes) < 2:
         print("Every step had the same reward, so the agent has had nothing to learn from.")
+
+
+def _is_small(agent: AgentLike) -> bool:
+    if not isinstance(agent, str | Path) or agent_recipe(agent) is None:
+        return getattr(getattr(agent, "policy", None), "small", False)
+    return storage.read_config(storage.find(agent, "agent"), "agent").get("small", False)
 
 
 def _inherit(policy: Any, start: AgentLike, recipe: Recipe) -> str | None:

@@ -23,19 +23,25 @@ def checked_render_mode(render_mode: str | None) -> str | None:
     return render_mode
 
 
-class FrameEnv(gym.Env[np.ndarray, Any]):
+class FrameEnv(gym.Env[Any, Any]):
     metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
     def __init__(self, recipe: Recipe, render_mode: str | None, render_size: Size | None) -> None:
         for side in render_size or ():
             require_range("render_size", side, 1, 4096)
         self.render_size = None if render_size is None else (render_size[0], render_size[1])
-        self.recipe = recipe
+        self.recipe, self._nested = recipe, False
         self.observation_space = recipe.observation_space()
         self.action_space = recipe.action_space()
         self.render_mode = checked_render_mode(render_mode)
         self._window = Window(recipe.source, RENDER_FPS)
         self._frame = np.zeros(recipe.frame_shape, recipe.dtype)
+
+    def nest(self, wanted: bool) -> None:
+        """Give a `Dict` of vectors as that, as users expect. Our own agents take one vector."""
+        self._nested = wanted
+        if wanted:
+            self.observation_space = self.recipe.nested_space()
 
     def get_action_meanings(self) -> list[str]:
         return list(self.recipe.actions)
@@ -59,9 +65,9 @@ class FrameEnv(gym.Env[np.ndarray, Any]):
     def close(self) -> None:
         self._window.close()
 
-    def _observed(self, observation: np.ndarray) -> np.ndarray:
+    def _observed(self, observation: np.ndarray) -> Any:
         """Keep the newest frame for rendering, and return a copy that the caller may change."""
         self._frame = self.recipe.newest_frame(observation)
         if self.render_mode == "human":
             self.render()
-        return observation.copy()
+        return self.recipe.nested(observation.copy()) if self._nested else observation.copy()

@@ -18,6 +18,7 @@ from eendream.models import open_model
 from eendream.models.protocol import Encoded, Latent, State, WorldModel, put_rows, require_frames
 from eendream.models.rollouts import draw_latent, observed_state, on_device, real_state
 from eendream.models.stored import ModelLike, model_name
+from eendream.models.wrappers import StepFunction, with_task
 
 LATENT_MODES = ("sampled", "uniform", "encoded", "zero", "action")
 MOST_ENVIRONMENTS = 16_384
@@ -31,7 +32,7 @@ class Outcome(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray  # the recording that z is encoded from has ended
-    z: np.ndarray
+    info: dict[str, np.ndarray]  # z, and the uncertainty if the model has one
 
 
 def open_world(given: ModelLike, source: Source | None, device: str | None = None) -> WorldModel:
@@ -57,6 +58,8 @@ class Dreams:
         moves: int | None = None,
         imitates: str | None = None,
         whole_game: bool = False,
+        reward_fn: StepFunction = None,
+        terminated_fn: StepFunction = None,
     ) -> None:
         require_range("num_envs", count, 1, MOST_ENVIRONMENTS)
         if model is None and imitates is not None:
@@ -75,6 +78,7 @@ class Dreams:
         self.model = open_world(model, SOURCES[imitates] if imitates else None, device)
         if whole_game:
             self.model = WholeGame(self.model)
+        self.model = with_task(self.model, reward_fn, terminated_fn)
         self.moves = Moves(self.model, moves) if latent == "action" else None
         self.recipe = (self.moves or self.model).recipe
         self.data = None if data is None else open_data(data)
@@ -133,10 +137,13 @@ class Dreams:
             latent = draw_latent(self.model, self.latent, self.count, rng)
         prediction = self.model.step(self.state, taken, latent)
         require_frames(self.model, prediction.state, self.count)
+        info = {"z": prediction.z, "uncertainty": self.model.uncertainty(self.state, taken)}
         self.state = prediction.state
-        results = prediction.rewards, prediction.terminated, prediction.z
-        rewards, terminated, z = (tensor.cpu().numpy() for tensor in results)
-        return Outcome(rewards.astype(float).ravel(), terminated.astype(bool).ravel(), truncated, z)
+        rewards, ends = (
+            x.cpu().numpy().ravel() for x in (prediction.rewards, prediction.terminated)
+        )
+        arrays = {name: x.cpu().numpy() for name, x in info.items() if x is not None}
+        return Outcome(rewards.astype(float), ends.astype(bool), truncated, arrays)
 
     def snapshot(self) -> Snapshot:
         self._require_reset()

@@ -152,13 +152,15 @@ def make_twin(
     return env if max_episode_steps is None else gym.wrappers.TimeLimit(env, max_episode_steps)
 
 
-def twin_of_model(model: ModelLike | None = None, **rendering: Any) -> gym.Env:
+def twin_of_model(model: ModelLike | None = None, flat: bool = False, **rendering: Any) -> gym.Env:
     if model is None:
         raise InputError("Say which model's source to make, as in model='runs/mine'.")
     recipe = model_recipe(model)
     if recipe.preprocessing != ATARI:  # the games of all others are whole anyway
         rendering.pop("whole_game", None)
-    return make_twin(recipe, **rendering).unwrapped
+    twin: Any = make_twin(recipe, **rendering).unwrapped
+    twin.nest(not flat)
+    return twin
 
 
 def env_factory(
@@ -171,6 +173,8 @@ def env_factory(
     spec = find_spec(env) if isinstance(env, str) and not known_source(env) else None
     if spec and is_ours(spec):
         options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+        if spec.id in ("EENDream-v0", "EENReal-v0"):
+            options["flat"] = True
         if options.get("whole_game"):
             options.setdefault("max_episode_steps", -1)
         return partial(foreign.make_game, spec.id, options)

@@ -55,6 +55,7 @@ class DreamVectorEnv(VectorEnv):
         render_size: Size | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         tensors: bool = False,
+        flat: bool = False,
         **dream: Any,
     ) -> None:
         if max_episode_steps not in (None, -1):  # Gymnasium's two ways to set no limit
@@ -66,9 +67,13 @@ class DreamVectorEnv(VectorEnv):
         self.num_envs = num_envs
         self.max_episode_steps = None if max_episode_steps == -1 else max_episode_steps
         self.render_mode, self.render_size = checked_render_mode(render_mode), render_size
-        self.single_observation_space = self.recipe.observation_space()
+        self.single_observation_space: Any = self.recipe.observation_space()
         self.single_action_space = self.recipe.action_space()
         self.observation_space = _batched(self.single_observation_space, num_envs)
+        self._nested = bool(self.recipe.keys) and not flat
+        if self._nested:
+            self.single_observation_space = self.recipe.nested_space()
+            self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._window = Window(self.recipe.source, RENDER_FPS)
         self._steps = np.zeros(num_envs, np.int64)
@@ -101,9 +106,9 @@ class DreamVectorEnv(VectorEnv):
         if self.autoreset_mode is AutoresetMode.NEXT_STEP:
             self._waiting = ended
         elif self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
-            info = self._final(ended, outcome.z)
+            info = self._final(ended, outcome.info)
             self._restart(np.flatnonzero(ended))
-        info |= _masked({"z": outcome.z}, live & ~info.get("_final_obs", False & live))
+        info |= _masked(outcome.info, live & ~info.get("_final_obs", False & live))
         results: Any = [np.where(live, outcome.rewards, 0.0), terminated, truncated]
         if self.tensors:
             results[0] = results[0].astype(np.float32)
@@ -149,17 +154,21 @@ class DreamVectorEnv(VectorEnv):
         chosen = slice(None) if which is None else which
         self._steps[chosen], self._waiting[chosen] = 0, False
 
-    def _final(self, ended: np.ndarray, z: np.ndarray) -> Info:
+    def _final(self, ended: np.ndarray, of_step: Info) -> Info:
         last = np.full(self.num_envs, None)
         for number in np.flatnonzero(ended):
-            last[number] = self.dreams.observations(number, self.tensors)
-        final = {"final_obs": last, "final_info": self._info(ended) | _masked({"z": z}, ended)}
+            last[number] = self._observations(number)
+        final = {"final_obs": last, "final_info": self._info(ended) | _masked(of_step, ended)}
         return final | {f"_{name}": ended for name in final}
 
     def _observed(self) -> Any:
         if self.render_mode == "human":
             self.render()
-        return self.dreams.observations(tensor=self.tensors)
+        return self._observations(slice(None))
+
+    def _observations(self, which: Any) -> Any:
+        observations = self.dreams.observations(which, self.tensors)
+        return self.recipe.nested(observations) if self._nested else observations
 
     def _info(self, mask: np.ndarray) -> Info:
         return _masked(self.dreams.infos(), mask)

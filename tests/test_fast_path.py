@@ -10,11 +10,11 @@ import torch
 from toys import FORK, TINY_TILED
 
 from eendream.een.tiled.fast.model import FastTiledEEN
-from eendream.een.tiled.fast.runtime import Traced
 from eendream.een.tiled.model import TiledEEN
 from eendream.episodes import evenly_spaced
 from eendream.models import load_model
-from eendream.models.rollouts import Batch, draw_latent, real_state
+from eendream.models.rollouts import draw_latent, real_state
+from eendream.runtime import Traced
 from eendream.training.devices import seeded
 
 
@@ -52,7 +52,7 @@ def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
         actions = torch.tensor(recipe.random_actions(np.random.default_rng(0), 100, model.history))
     model.predictor.maps.bias += 2  # so that marks come
     model.predictor.gate.near.bias += 1
-    model.init_statistics(Batch(frames[:, 0], *[None] * 5))
+    model.predictor.background[:] = model.grid.cut(frames[:, 0]).median(0).values
     same, marked = agreement(model, model.start(frames, actions), actions[:, 0], mode)
     assert same > 0.95 and marked > 0.1
 
@@ -79,7 +79,7 @@ def test_changed_weights_are_never_stale(tiled):
 def test_tracing_refuses_what_it_would_get_wrong():
     rows = np.ones((3, 2), np.float32)
     assert Traced(lambda x: [x.flatten(1) * 2 - 5])(rows)[0].tolist() == [[-3, -3]] * 3
-    for function in lambda x: [x / len(x)], lambda x: [x.sin()], lambda x: [x.relu_()]:
+    for function in lambda x: [x / len(x)], lambda x: [x.cos()], lambda x: [x.relu_()]:
         with pytest.raises(NotImplementedError):
             Traced(function)(rows)
 

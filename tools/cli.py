@@ -68,10 +68,13 @@ def _json_object(text: str, option: str) -> dict[str, Any]:
     raise InputError(f"""--{option} must be a JSON object such as '{{"g": 1.62}}', not {text}""")
 
 
-def print_table(axis: str, xs: Sequence[int], curves: dict[str, list[float]]) -> None:
-    print(f"{axis:>8}" + "".join(f"{curve:>15}" for curve in curves))
+def print_table(
+    axis: str, xs: Sequence[Any], curves: dict[str, list[float]], digits: str = ".2f"
+) -> None:
+    width = max(8, *(len(str(x)) for x in xs))
+    print(f"{axis:>{width}}" + "".join(f"{curve:>15}" for curve in curves))
     for x, *values in zip(xs, *curves.values(), strict=True):
-        print(f"{x:8}" + "".join(f"{value:15.2f}" for value in values))
+        print(f"{x:>{width}}" + "".join(f"{value:15{digits}}" for value in values))
 
 
 def run(command: Callable[[list[str]], None], arguments: list[str] | None = None) -> int:

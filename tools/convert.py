@@ -15,11 +15,15 @@ class Convert(Framing):
 
     input: tyro.conf.Positional[Path]
     """A video, an animation, an .npz file, a folder of images, a folder of those, a Minari data
-    set, or the crane assignment's observations.arff."""
+    set, a log, or the crane assignment's observations.arff."""
     out: Path
     actions: Path | None = None
     """A CSV file whose row t is taken after frame t. By default NAME.csv beside the input, or
     actions.csv among the images."""
+    controls: tuple[str, ...] = ()
+    """For a machine's log, a CSV file or a folder of them: the columns that were set."""
+    observations: tuple[str, ...] = ()
+    """For a log: the columns that were measured. By default all other numeric ones but the time."""
     every: int = 1
     """Keep one frame in so many."""
     context: int | None = None

@@ -9,8 +9,6 @@ import tyro
 import eendream
 from eendream import storage
 from eendream.errors import InputError, require_seed
-from eendream.evaluation import metrics
-from eendream.evaluation.plots import plot_curves
 from eendream.tools.cli import EnvKwargs, given, print_table, run
 
 
@@ -47,6 +45,8 @@ class ModelEvaluation(Evaluation):
         return given(self, "json", "overwrite", "plot")
 
     def show(self, axis: str, label: str, figures: dict[str, Any]) -> None:
+        from eendream.evaluation.plots import plot_curves
+
         curves = figures["psnr"]
         print(f"PSNR in dB on {figures['samples']} test samples, z {figures['latent']}")
         print_table(axis, figures[axis], curves)
@@ -79,14 +79,29 @@ class Rollout(ModelEvaluation):
     """Steps on which reward and end are checked. They are rare, so this takes more."""
 
     def run(self) -> dict[str, Any]:
+        from eendream.evaluation.metrics import outcome_lines
+
         figures = eendream.evaluate_rollout(**self.options("rollout"))
+        if "channels" in figures:
+            self.show_channels(figures)
+            print(*outcome_lines(figures), sep="\n")
+            return figures
         self.show("horizon", "steps ahead", figures)
         for name, errors in figures["changed_pixel_error"].items():
             print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
-        print(*metrics.outcome_lines(figures), sep="\n")
+        print(*outcome_lines(figures), sep="\n")
         recorded, other = figures["action_psnr"].values()
         print(f"One step at z = 0: {recorded:.2f} dB, and {other:.2f} dB with a wrong action")
         return figures
+
+    def show_channels(self, figures: dict[str, Any]) -> None:
+        from eendream.evaluation.channels import draw_channels
+
+        print(f"Open-loop RMSE over {self.horizon} steps of test episodes, in each value's unit")
+        print_table("", figures["channels"], figures["rmse"], ".4g")
+        opened = eendream.load_model(self.model), eendream.Episodes(self.data)
+        draw_channels(Path(str(self.plot)), *opened, self.horizon, self.seed)
+        print(f"Plot: {self.plot}")
 
 
 @dataclass(kw_only=True)
@@ -125,6 +140,8 @@ class AgentScore(Evaluation):
             if "reached" in figures:
                 line += f", reached {figures['reached']:.1%} of the goals"
                 line += f" in {figures['moves_over_shortest']:.2f} times the fewest moves"
+            if "beyond_data" in figures:
+                line += f", {figures['beyond_data']:.1%} of its plans began beyond the data"
             print(f"{line}, {1000 * figures['seconds_per_move']:.1f} ms a move")
         return scored[self.agent] | {"random": scored["random"]}
 
@@ -155,8 +172,30 @@ class Twin(Evaluation):
         return figures
 
 
+@dataclass(kw_only=True)
+class Rank(Evaluation):
+    """Order agents by their return in a dream, without the real environment."""
+
+    env_id: tyro.conf.Positional[str]
+    agents: tyro.conf.Positional[list[str]]
+    episodes: int = 64
+    model: str | None = None
+    """For EENDream-v0, or in place of the shipped one."""
+    env_kwargs: EnvKwargs = None
+
+    def run(self) -> dict[str, Any]:
+        ranking = eendream.rank_agents(**given(self, "json", "overwrite"))
+        print(f"Mean return over {self.episodes} dreamed episodes, with its 95% interval")
+        for place, figures in enumerate(ranking, 1):
+            line = "{}. {agent}: {mean:.1f} ({interval[0]:.1f} to {interval[1]:.1f})"
+            if "uncertainty" in figures:
+                line += ", uncertainty {uncertainty:.2f}, {beyond_data:.0%} beyond the data"
+            print(line.format(place, **figures))
+        return {"ranking": ranking}
+
+
 def main(arguments: list[str]) -> None:
-    kinds = {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore}
+    kinds = {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore, "rank": Rank}
     options: Any = tyro.extras.subcommand_cli_from_dict(
         kinds, args=arguments, prog="eendream evaluate"
     )

@@ -51,7 +51,7 @@ class Render:
 
 
 def _played(options: Render, steps: int) -> Iterator[Panels]:
-    dream = DreamEnv(model=options.model, latent=options.latent)
+    dream = DreamEnv(flat=True, model=options.model, latent=options.latent)
     envs: dict[str, Any] = {"dream": dream}
     if options.real:
         own = None if options.real is True else find_source(options.real, like=dream.recipe)

@@ -115,7 +115,13 @@ class TrainAgent(TimedTraining):
     algorithm: Literal["a2c", "ppo"] | None = None
     """By default PPO in a dream, and A2C in a real environment."""
     rate: float | None = None
-    """The learning rate at the start, by default 0.0007."""
+    """The learning rate at the start: 0.0015 in a dream of pictures, and else 0.0007."""
+    reward_fn: str | None = None
+    """MODULE:FUNCTION of observations, actions and next observations: a dream's reward."""
+    terminated_fn: str | None = None
+    """Likewise, its ends."""
+    pessimistic: bool = True
+    """Let the agent gain nothing where a dream is beyond its data."""
     discount: float | None = None
     """By default the source's: 0.97 for most games."""
     env_kwargs: EnvKwargs = None

@@ -16,6 +16,7 @@ _MODULES = {
     "agents.evaluate": ["score_agent"],
     "agents.loop": ["train_loop"],
     "agents.planner": ["Planner"],
+    "agents.rank": ["rank_agents"],
     "agents.train": ["train_agent"],
     "budget": ["Budget"],
     "crane.train": ["train_crane"],

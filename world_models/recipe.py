@@ -1,7 +1,10 @@
 """How a source's frames and actions are made. Data, models and agents all carry one."""
 
+import math
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,8 @@ class Recipe:
     env_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
     layout: str | None = None
     pixel_range: tuple[float, float] | None = None
+    names: tuple[str, ...] = ()  # of a vector's values
+    keys: tuple[tuple[str, tuple[int, ...]], ...] = ()  # and their shapes, if it was a `Dict`
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():  # so that it equals what JSON gives back
@@ -92,6 +97,28 @@ class Recipe:
         batch = frames.shape[: -1 - len(self.frame_shape)]
         stack = frames.reshape(*batch, -1, *frames.shape[len(batch) + 2 :])
         return stack.swapaxes(-3, -2).swapaxes(-2, -1) if self.channels_last else stack
+
+    def nested(self, observation: Any) -> Any:
+        """Vectors (..., length) as the `Dict` that they were made from. All else stays as it is."""
+        if not self.keys:
+            return observation
+        stops = np.cumsum([math.prod(shape) for _, shape in self.keys]).tolist()
+        parts = (observation[..., start:stop] for start, stop in pairwise([0, *stops]))
+        pairs = zip(self.keys, parts, strict=True)
+        return {key: x.reshape((*x.shape[:-1], *shape)) for (key, shape), x in pairs}
+
+    def nested_space(self) -> spaces.Space:
+        flat = self.observation_space()
+        if not self.keys:
+            return flat
+        low, high = self.nested(flat.low), self.nested(flat.high)
+        return spaces.Dict({key: spaces.Box(low[key], high[key]) for key in low})
+
+    def flat(self, observation: Any) -> Any:
+        """The inverse of `nested`, for one observation."""
+        if not (self.keys and isinstance(observation, Mapping)):
+            return observation
+        return np.hstack([as_array(observation[key]).ravel() for key, _ in self.keys]).astype("f4")
 
     def frames(self, observation: np.ndarray) -> np.ndarray:
         """The inverse of `observation`."""

@@ -41,6 +41,23 @@ def recipe_from(
     return recipe, layout, levels
 
 
+def dict_recipe(source: str, space: Space) -> Recipe | None:
+    """For a `Dict` that has vectors: those, as one. `unread_keys` names its other parts."""
+    parts = space.spaces if isinstance(space, spaces.Dict) else {}
+    boxes = {key: x for key, x in parts.items() if isinstance(x, spaces.Box) and len(x.shape) < 2}
+    if not boxes:
+        return None
+    whole: Any = spaces.flatten_space(spaces.Tuple(boxes.values()))
+    recipe, _, _ = recipe_from(source, whole, np.zeros((1, *whole.shape)), layouts.VECTOR, None)
+    sizes = {key: box.low.size for key, box in boxes.items()}
+    names = [x if sizes[x] == 1 else f"{x}[{n}]" for x in sizes for n in range(sizes[x])]
+    return replace(recipe, names=tuple(names), keys=tuple((x, boxes[x].shape) for x in boxes))
+
+
+def unread_keys(recipe: Recipe, space: Any) -> list[str]:
+    return [f"observation {key!r}" for key in space.spaces if key not in dict(recipe.keys)]
+
+
 def own_arguments(arguments: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any] | None:
     """Those of an environment that differ from its id's, as JSON, or None if that cannot be."""
 

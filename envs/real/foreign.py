@@ -35,6 +35,8 @@ def recipe_for(
     """
     with open_game() as game:
         space, actions, recipe = game.observation_space, game.action_space, None
+        if not (layout or pixel_range):
+            recipe = spaces.dict_recipe(name, space)
         renders = "rgb_array" in game.metadata.get("render_modes", ())
         if isinstance(space, gym.spaces.Box):
             samples = _samples(game)
@@ -93,6 +95,10 @@ class ForeignEnv(Twin):
         space, recipe = self.game.observation_space, self.recipe
         if recipe.preprocessing == RENDERED:
             return {"frames": "its rendering", "unread": f"its observations, {space}"[:200]}
+        if recipe.keys:
+            origins = {"frames": f"its observations {', '.join(dict(recipe.keys))}"}
+            left = ", ".join(spaces.unread_keys(recipe, space))
+            return origins | ({"unread": left} if left else {})
         plain = layouts.plain_layout(space.shape) or ""
         layout = layouts.VECTOR if recipe.vector else recipe.layout or plain
         unread = dict(zip(["unread"], layouts.unread_part(space.shape, layout), strict=False))
@@ -106,6 +112,8 @@ class ForeignEnv(Twin):
         recipe, space, self.native = self.recipe, self.game.observation_space, observation
         if recipe.preprocessing == RENDERED:
             frame = layouts.to_bytes(_rendering(self.game), recipe.pixel_range or (0, 255))
+        elif recipe.keys:
+            frame = recipe.flat(observation)
         else:
             frame = spaces.frame_in(_fitting(observation, space), space, recipe)
         return frame if recipe.vector else to_frame(frame, recipe.frame_shape)

@@ -43,7 +43,7 @@ class Session:
     def __init__(
         self, model: ModelLike, *, script: str = "", episode: int = 0, seed: int = 0, **dream: Any
     ) -> None:
-        self.env = DreamEnv(model=model, **dream)
+        self.env = DreamEnv(flat=True, model=model, **dream)
         self.model, self.recipe = self.env.dreams.model, self.env.recipe
         self.known_states = self.model.known_states()
         self.data, self.episode = self.env.dreams.data, episode

@@ -1,7 +1,7 @@
 """The crane model: a state that was learned from pictures, and two functions of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -14,9 +14,11 @@ from eendream.errors import require_range
 from eendream.evaluation.pictures import to_rgb
 from eendream.models.protocol import Latent, Prediction, State, WorldModel
 from eendream.recipe import Recipe
+from eendream.runtime import TracedModule, in_parts
 
 CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
-PIXELS_AT_ONCE = 4096  # few enough to stay in the cache
+PIXELS_AT_ONCE = 1024  # few enough to stay in the cache
+GPU_PIXELS = 2**20
 PLACE_FREQUENCY, STATE_FREQUENCY = 12.0, 2.0
 LANDMARKS, SEARCH_PIXELS, SEARCH_STEPS = 1024, 400, 4
 NUDGE, MOST_NUDGES, DAMPING = 0.01, 10, 1e-4  # a nudge is this share of the states' spread
@@ -51,7 +53,7 @@ class ObservationFunction(nn.Module):
                 values = layer(values).tanh()
             return values
         # Waves give sharp edges far sooner than a smooth first layer does.
-        inputs = [PLACE_FREQUENCY * (2 * places - 1), STATE_FREQUENCY * states]
+        inputs = [(places * 2 - 1) * PLACE_FREQUENCY, states * STATE_FREQUENCY]
         values = first(torch.cat(inputs, dim=-1)).sin()
         for layer in middle:
             values = F.silu(layer(values))
@@ -109,6 +111,7 @@ class CraneModel(WorldModel):
         self.config = config = CraneConfig(**sizes)
         self.observation = ObservationFunction(config, recipe.frame_shape[0])
         self.transition = TransitionFunction(config, len(recipe.actions))
+        self._traced = TracedModule()
 
     def places(self, size: tuple[int, int] | None = None) -> Tensor:
         """Each pixel's (x, y), row by row. In a frame of our own size, x is column / width."""
@@ -121,11 +124,9 @@ class CraneModel(WorldModel):
 
     def colours(self, states: Tensor, places: Tensor) -> Tensor:
         """(B, C, places)."""
-        pairs = (
-            places.repeat(len(states), 1).split(PIXELS_AT_ONCE),
-            states.repeat_interleave(len(places), dim=0).split(PIXELS_AT_ONCE),
-        )
-        colours = torch.cat([self.observation(*pair) for pair in zip(*pairs, strict=True)])
+        count = 4 * PIXELS_AT_ONCE if states.is_cpu else GPU_PIXELS
+        pairs = places.repeat(len(states), 1), states.repeat_interleave(len(places), dim=0)
+        colours = torch.cat(list(map(self.observation, *(x.split(count) for x in pairs))))
         return colours.view(len(states), len(places), -1).transpose(1, 2)
 
     @torch.no_grad()
@@ -134,9 +135,13 @@ class CraneModel(WorldModel):
         places, channels = self.places(size), self.recipe.frame_shape[0]
         # Made at once, as many small pictures between large temporaries would fragment the heap.
         pictures = states.new_empty(len(states), channels, len(places), dtype=torch.uint8)
-        count = max(PIXELS_AT_ONCE // len(places), 1)
-        for group, drawn in zip(states.split(count), pictures.split(count), strict=True):
-            drawn[:] = (255 * self.colours(group, places)).round().clamp(0, 255)
+        if states.is_cpu:
+            arrays = states.detach().numpy(), places.numpy(), pictures.numpy()
+            in_parts(partial(self._draw_traced, *arrays), len(states), 1, 16)
+        else:
+            count = max(GPU_PIXELS // len(places), 1)
+            for group, drawn in zip(states.split(count), pictures.split(count), strict=True):
+                drawn[:] = (255 * self.colours(group, places)).round().clamp(0, 255)
         return pictures.unflatten(2, size or self.recipe.frame_shape[1:])
 
     def stored_start(self, indices: Tensor) -> State:
@@ -167,6 +172,13 @@ class CraneModel(WorldModel):
 
     def known_states(self) -> Tensor:
         return self.path
+
+    def _draw_traced(self, states: Any, places: Any, pictures: Any, part: slice) -> None:
+        for state, picture in zip(states[part], pictures[part], strict=True):
+            for at in range(0, len(places), PIXELS_AT_ONCE):
+                some = places[at : at + PIXELS_AT_ONCE]
+                colours = self._traced(self.observation, some, state[None].repeat(len(some), 0))
+                picture[:, at : at + len(some)] = np.rint(255 * colours.T).clip(0, 255)
 
     def _showing(self, states: Tensor) -> State:
         return {"state": states, "frames": self.draw(states)[:, None]}

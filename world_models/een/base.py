@@ -11,12 +11,14 @@ from torch import Tensor
 
 from eendream import storage
 from eendream.een.heads import OutcomeHead
+from eendream.een.novelty import Novelty
 from eendream.een.presets import Preset
 from eendream.episodes import Episodes
 from eendream.errors import require_range
 from eendream.models import State, WorldModel
 from eendream.models.rollouts import Batch, with_timers
 from eendream.recipe import Recipe, as_tuples
+from eendream.runtime import TracedModule
 
 MOST_START_BYTES = 2**31
 
@@ -45,7 +47,14 @@ class EEN(WorldModel):
 
     Config: ClassVar[type]
     PRESETS: ClassVar[dict[str, Preset]]
-    STORED = "latents", *(f"start_{x}" for x in ("frames", "indices", "actions", "timers", "lives"))
+    STORED: tuple[str, ...] = (
+        "latents",
+        "uncertainty_scales",
+        "start_frames",
+        "start_indices",
+        "start_actions",
+    )
+    STORED += "start_timers", "start_lives"
     MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
 
     freezes = False  # whether stage two keeps a frozen copy of what stage one has learned
@@ -57,11 +66,12 @@ class EEN(WorldModel):
     start_actions: Tensor  # (N, history)
     start_timers: Tensor  # (N, 2)
     start_lives: Tensor  # (N,), how many are left, or 0 if that is not known
+    uncertainty_scales: Tensor  # of the `surprises`; empty if the model was not calibrated
 
     def __init__(self, recipe: Recipe, config: Any, reward_values: tuple[float, ...]) -> None:
         """`reward_values` are for its `OutcomeHead`."""
         super().__init__(recipe)
-        self.config = config
+        self.config, self.novelty, self._traced = config, Novelty(recipe), TracedModule()
 
     @property
     def rewarding(self) -> bool:
@@ -87,15 +97,28 @@ class EEN(WorldModel):
             "actions": recent_actions(state, actions),
         }
 
+    def uncertainty(self, state: State, actions: Tensor) -> Tensor | None:
+        if len(self.uncertainty_scales) == 0:
+            return None
+        return (self.surprises(state, actions) / self.uncertainty_scales).amax(1)
+
+    def surprises(self, state: State, actions: Tensor) -> Tensor:
+        """Measures of how far each step lies beyond the data, (B, measures), in any units."""
+        inputs = self.novelty.inputs(self.seen(state), actions)
+        if not actions.is_cpu:
+            return self.novelty(*inputs)[:, None]
+        return torch.from_numpy(self._traced(self.novelty, *(x.numpy() for x in inputs)))[:, None]
+
+    def seen(self, state: State) -> Tensor:
+        """The frames that the model remembers, oldest first."""
+        return state["frames"]
+
     def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
         """Stage one has z = 0. Stage two, with `conditional`, encodes z from the true frames."""
         raise NotImplementedError
 
-    def init_statistics(self, sample: Batch) -> None:
-        """Called before a new model's training, with a sample of its steps."""
-
-    def on_train_start(self, sample: Batch) -> None:
-        """Called before any training, also of a trained model on new data."""
+    def init_statistics(self, data: Episodes, positions: np.ndarray) -> None:
+        """Called before a new model's training, with a sample of its training frames."""
 
     def set_progress(self, fraction: float) -> None:
         """Called before each step of training, with the share of the budget that is spent."""
@@ -144,7 +167,7 @@ class EEN(WorldModel):
         return cls
 
     def to_tensors(self) -> dict[str, Tensor]:
-        tensors = super().to_tensors()
+        tensors = super().to_tensors() | {"novelty": self.novelty.statistics}
         if not self.recipe.vector:  # the others are small, and exact
             tensors |= storage.halved(dict(self.named_parameters()))
         packed = zlib.compress(tensors.pop("start_frames").cpu().numpy().tobytes(), 9)
@@ -158,6 +181,7 @@ class EEN(WorldModel):
         except zlib.error as error:
             raise ValueError("wrong start frames") from error
         frames = np.frombuffer(plain, recipe.dtype).reshape(-1, *recipe.frame_shape)
+        self.novelty.statistics = tensors.pop("novelty")
         super().load_tensors(tensors | {"start_frames": torch.tensor(frames)})
         # A compiled step checks no index, so it must get only what it expects.
         indices = self.start_indices

@@ -1,15 +1,17 @@
-"""What a trained EEN keeps of its data, so that it runs without it: latents and start states."""
+"""What a trained EEN keeps of its data, to run without it: latents, starts and statistics."""
 
 import math
 
 import numpy as np
+import torch
 
 from eendream.een.base import EEN
 from eendream.episodes import Episodes, evenly_spaced
-from eendream.models.rollouts import encoded_latents, on_device
+from eendream.models.rollouts import batches, encoded_latents, on_device, real_state
 
 START_VALUES, LATENT_VALUES = 2 * 2**20, 2**17
 FEWEST_STARTS, MOST_STARTS = 32, 1000
+USUAL_SHARE = 0.99
 
 
 def store_latents(model: EEN, data: Episodes, count: int) -> None:
@@ -35,3 +37,25 @@ def store_starts(model: EEN, data: Episodes) -> None:
     model.start_actions = on_device(model, past.actions)
     model.start_timers = on_device(model, data.timers(positions))
     model.start_lives = on_device(model, data.lives(positions))
+
+
+def store_novelty(model: EEN, data: Episodes, count: int) -> None:
+    features = []
+    for batch in batches(model, evenly_spaced(data.positions("train"), count)):
+        seen = model.seen(real_state(model, data, batch))
+        inputs = model.novelty.inputs(seen, on_device(model, data.actions(batch + 1)))
+        features.append(model.novelty.features(*inputs))
+    model.novelty.fit(torch.cat(features))
+
+
+@torch.no_grad()
+def calibrate(model: EEN, data: Episodes, count: int) -> None:
+    """Scale the uncertainty, so that the `USUAL_SHARE` of held-out steps are under 1."""
+    parts = []
+    for batch in batches(model, evenly_spaced(data.positions("validation"), count)):
+        actions = on_device(model, data.actions(batch + 1))
+        parts.append(model.surprises(real_state(model, data, batch), actions))
+    surprises = torch.cat(parts)
+    scales = surprises.quantile(USUAL_SHARE, dim=0).clamp(min=1e-6)
+    together = (surprises / scales).amax(1).quantile(USUAL_SHARE, interpolation="higher")
+    model.uncertainty_scales = scales * together.clamp(min=1) * 1.001  # so that ties are under 1

@@ -46,7 +46,7 @@ def train_een(
     data, out = open_data(data), Path(out).expanduser()
     preset = preset if isinstance(preset, Preset) else preset_for(data, preset)
     old = None if start_from is None else _trained(start_from, data)
-    preset = preset if old is None else _continuing(preset, old)
+    preset = preset if old is None else _continuing(preset, old, data)
     budget = budget or Budget(preset.minutes)
     settings = {"preset": asdict(preset), "seed": seed, "data": data.describe()}
     settings["start_from"] = model_digest(start_from)
@@ -58,12 +58,10 @@ def train_een(
     with join_group(pick_device(device)) as group:
         model = build_model(config, seed).to(group.device)
         positions = evenly_spaced(data.positions("train", model.predicted), count)
-        sample = real_batch(model, data, positions)
-        model.init_statistics(sample)
+        model.init_statistics(data, positions)
         model.training_spans = on_device(model, data.training_spans())
         if start_from is not None and old is not None:
             _inherit(model, old.to(group.device), model_name(start_from))
-        model.on_train_start(sample)
         _check_outputs(model, data)
         trainer = Trainer(model, data, out, preset, budget, group, seed, start_from is not None)
         trainer.train(config)
@@ -97,12 +95,13 @@ def _trained(start: ModelLike, data: Episodes) -> EEN:
     return old
 
 
-def _continuing(preset: Preset, old: EEN) -> Preset:
+def _continuing(preset: Preset, old: EEN, data: Episodes) -> Preset:
     """A trained model keeps each of its settings that the preset leaves at the default."""
     if type(preset.model) is not type(old.config):
         return preset
-    usual = vars(old.configure(old.Config(), old.recipe, {}))
-    chosen = {name: x for name, x in vars(preset.model).items() if x != usual[name]}
+    plain = replace(preset, model=old.configure(old.Config(), old.recipe, {}))
+    usual = [vars(x.model) for x in (plain, old.fit_preset(plain, data, None, None))]
+    chosen = {key: x for key, x in vars(preset.model).items() if all(x != y[key] for y in usual)}
     return replace(preset, model=replace(old.config, **chosen))
 
 

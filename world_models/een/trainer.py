@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from eendream import storage
 from eendream.budget import Budget
 from eendream.een.base import EEN, LossOutput
-from eendream.een.latent_bank import store_latents, store_starts
+from eendream.een.latent_bank import calibrate, store_latents, store_novelty, store_starts
 from eendream.een.presets import Preset
 from eendream.een.sampler import Sampler
 from eendream.een.validation import validation_errors, validation_losses
@@ -90,6 +90,9 @@ class Trainer:
         # Validation takes a few percent of the budget, whatever its size.
         wanted = 256 * budget.minutes if budget.steps is None else budget.steps * preset.batch / 100
         self.samples = int(np.clip(wanted, 64, 16_384))
+        self.usual_samples = (
+            16 * self.samples if data.recipe.vector else min(4 * self.samples, 4096)
+        )
         self.validations = int(np.clip(wanted / 1000, 1, 10))
         self.measurements = int(np.clip(wanted / 32, 1, MEASUREMENTS))
 
@@ -109,6 +112,7 @@ class Trainer:
     def _loop(self) -> None:
         budget, group, stopped = self.budget, self.group, 0.0
         self.logger = Logger(self.out)
+        store_novelty(self.model, self.data, self.usual_samples)
         with budget.spending("train", shown=group.is_rank_0):
             while not (budget.spent or stopped):
                 before, started = budget.fraction, time.monotonic()
@@ -190,6 +194,7 @@ class Trainer:
                 store_latents(model, self.data, max(self.samples // 4, 64))
             else:
                 model.begin_stage_two()  # so that the stored model's frozen copy is the trained one
+        calibrate(model, self.data, self.usual_samples)
         errors = validation_errors(model, self.data, self.samples) if self.preset.keep_best else {}
         model.train()
         self.logger.add(budget.steps_done, "errors/", **errors)

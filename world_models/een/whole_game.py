@@ -7,9 +7,10 @@ from torch import Tensor
 from eendream.een.base import EEN
 from eendream.errors import InputError
 from eendream.models.protocol import Latent, Prediction, State, WorldModel, put_rows
+from eendream.models.wrappers import Wrapper
 
 
-class WholeGame(WorldModel):
+class WholeGame(Wrapper):
     """It starts as the recorded games did, and goes on after as many ends as they did.
 
     The model takes each life as an episode, as in its data. The observation runs on unbroken.
@@ -21,9 +22,7 @@ class WholeGame(WorldModel):
                 "This model has no record of its games' lives, which whole_game needs. "
                 "Train it on with `eendream train een DATA --start-from MODEL`."
             )
-        super().__init__(model.recipe)
-        self.model, self.latents, self.history = model, model.latents, model.history
-        self.latent_size, self.noise_size = model.latent_size, model.noise_size
+        super().__init__(model)
         self.lives = int(model.start_lives.max())
         # Starts from an episode's middle are left out, unless there are no others.
         ages = model.start_timers[:, 0].where(model.start_lives == self.lives, 2**62)
@@ -52,9 +51,6 @@ class WholeGame(WorldModel):
             put_rows(own, again, self.model.start(filled, blank.to(self.device)))
         state = own | {"life_frames": own["frames"], "frames": frames, "lives": lives}
         return Prediction(state, life.rewards, lives == 0, life.z)
-
-    def marks(self, z: np.ndarray) -> list[tuple[str, int, int]] | None:
-        return self.model.marks(z)
 
     def _begun(self, state: State) -> State:
         frames = state["frames"]

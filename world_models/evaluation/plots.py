@@ -29,6 +29,24 @@ def plot_curves(
     _write(figure, path)
 
 
+def plot_channels(
+    path: Path, titles: list[str], curves: dict[str, np.ndarray], band: np.ndarray
+) -> None:
+    """A panel for each title. `curves` are (steps, channels), and `band` their lows and highs."""
+    columns = 1 + (len(titles) > 4)
+    rows, steps = -(-len(titles) // columns), np.arange(1, band.shape[1] + 1)
+    figure = Figure(figsize=(4 + 4 * columns, 1 + 2 * rows), layout="constrained")
+    for number, title in enumerate(titles):
+        axes = figure.add_subplot(rows, columns, number + 1)
+        for (name, curve), style in zip(curves.items(), ("k", "C0", "C1:"), strict=True):
+            axes.plot(steps, curve[:, number], style, label=name)
+        axes.fill_between(steps, *band[..., number], alpha=0.25, label="90% of draws of z")
+        axes.set_title(title, parse_math=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.supxlabel("steps ahead")
+    _write(figure, path)
+
+
 def plot_points(path: Path, points: np.ndarray, names: np.ndarray) -> None:
     """Points (N, 2), coloured by their names."""
     figure = Figure(figsize=(6, 5), layout="constrained")

@@ -5,6 +5,7 @@ from typing import Any
 from eendream.episodes import Data, Episodes, open_data
 from eendream.errors import require_range, require_seed
 from eendream.evaluation import metrics
+from eendream.evaluation.channels import channel_errors
 from eendream.models import WorldModel, open_model
 from eendream.models.stored import ModelLike, model_name
 
@@ -45,6 +46,8 @@ def evaluate_rollout(
     test: tuple[WorldModel, Episodes, Any] = model, data, "test"
     figures |= metrics.rollout_errors(*test, samples, horizon, latent, seed)
     figures |= metrics.one_step_outcomes(*test, outcome_samples, latent, seed)
+    if data.recipe.vector:
+        figures |= channel_errors(model, data, samples, horizon)
     return figures | {"action_psnr": metrics.action_effect(*test, samples, seed)}
 
 

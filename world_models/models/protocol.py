@@ -89,6 +89,7 @@ class WorldModel(nn.Module):
     predicted = 1  # frames in one prediction
     latent_size = noise_size = 0  # of z, and of the noise that it is drawn from
     uses_actions = True
+    horizon = 0  # steps that training rolls out
     latents: Tensor  # z of training samples, (N, latent_size)
     training_spans: Tensor  # see `Episodes.training_spans`. A row of zeros means unknown ones.
     STORED: tuple[str, ...] = ()  # buffers to store whose shapes follow from the training data
@@ -131,6 +132,10 @@ class WorldModel(nn.Module):
     def infer(self, state: State, actions: Tensor, truth: Tensor) -> Tensor:
         """The z that goes with the true frames."""
         return self.step(state, actions, Encoded(truth)).z
+
+    def uncertainty(self, state: State, actions: Tensor) -> Tensor | None:
+        """How far each step lies beyond the data, (B,). 99% of real ones are under 1."""
+        return None
 
     # For people to look at.
 

@@ -38,9 +38,12 @@ class Batch:
     rewards: Tensor  # (B,)
     terminated: Tensor  # (B,)
     oversampling: Tensor  # (B,), how much more often each is drawn than by a uniform draw
+    # For a model with a `horizon`: that many steps, with NaN frames past the episode's end.
+    future_actions: Any = None
+    future_frames: Any = None
 
     def rows(self, which: slice) -> "Batch":
-        return Batch(*(tensor[which] for tensor in vars(self).values()))
+        return Batch(*(x if x is None else x[which] for x in vars(self).values()))
 
 
 def on_device(model: WorldModel, array: np.ndarray) -> torch.Tensor:
@@ -63,7 +66,7 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
 
     What lies further back is filled up as at the start of an episode.
     """
-    recipe, seen = model.recipe, as_array(observations)
+    recipe, seen = model.recipe, as_array([model.recipe.flat(x) for x in observations])
     shape = recipe.observation_space().shape
     if seen.shape[1:] != shape or seen.dtype != recipe.dtype or len(seen) == 0:
         raise InputError(f"observations must be a list of {recipe.dtype} arrays of shape {shape}.")
@@ -81,7 +84,15 @@ def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batc
     future = data.future(positions, model.predicted)
     arrays = future.actions[:, 0], future.frames, future.rewards[:, 0], future.terminated[:, 0]
     uniform = np.ones(len(positions), np.float32)
-    return Batch(*(on_device(model, x) for x in (data.frames(positions), *arrays, uniform)))
+    further = []
+    if model.horizon:
+        numbers = positions[:, None] + np.arange(1, model.horizon + 1)
+        within = np.minimum(numbers, data.stops[data.episode_of(positions), None] - 1)
+        further = [data.actions(within), data.frames(within)]
+        further[1][within < numbers] = np.nan
+    return Batch(
+        *(on_device(model, x) for x in (data.frames(positions), *arrays, uniform, *further))
+    )
 
 
 def batches(model: WorldModel, positions: np.ndarray) -> Iterator[np.ndarray]:

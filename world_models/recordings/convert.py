@@ -17,6 +17,7 @@ from eendream.recordings import minari
 from eendream.recordings.actions import with_actions_of
 from eendream.recordings.arff import read_arff
 from eendream.recordings.folders import find_recordings
+from eendream.recordings.logs import TABLES, read_logs
 from eendream.recordings.plan import plan_of, planned_rows
 from eendream.recordings.recording import Collection, Framing
 from eendream.shards import MOST_FRAMES, Row, write_rows
@@ -29,7 +30,7 @@ MOST_NAMED = 12  # of the files that are no part of a recording
 def convert(
     input: str | Path, out: str | Path, actions: str | Path | None = None, **framing: Any
 ) -> Episodes:
-    """A video, a folder of images, an .npz file, a Minari data set, or a folder of recordings.
+    """A video, a folder of images, an .npz file, a Minari data set, a log, or a folder of those.
 
     `actions` is a CSV file. `framing` takes the fields of `Framing`. It prints what it has read.
     """
@@ -89,6 +90,11 @@ def _read(path: Path, actions: Path | None, wanted: Framing) -> Collection:
         return minari.read_minari(folder, wanted)
     if not path.exists():
         raise InputError(f"There is no file, folder or local Minari data set '{path}'.")
+    if wanted.controls or wanted.observations or path.suffix.lower() in TABLES:
+        if actions is not None or not wanted.controls:
+            raise InputError("A log takes --controls, the columns that were set, and no --actions.")
+        names = ([x] if isinstance(x, str) else x for x in (wanted.controls, wanted.observations))
+        return read_logs(path, *names)
     if path.name.lower().endswith((".arff", ".xz")):
         return read_arff(path, actions, wanted)
     return find_recordings(path, actions, wanted.layout)
@@ -98,7 +104,7 @@ def _recipe(found: Collection, wanted: Framing) -> Recipe:
     firsts = (next(recording.frames()) for recording in found.recordings)
     first = max(firsts, key=np.ndim)  # one in colour, if there is any
     if first.ndim == 1:
-        if wanted != Framing(every=wanted.every, layout=wanted.layout):
+        if wanted.size or wanted.grey or wanted.context is not None or wanted.pixel_range:
             raise InputError("Vectors take no frame size, colour, pixel range or context.")
         recipe = Recipe(SOURCE, VECTORS, first.shape, 1, NO_ACTIONS)
     else:
@@ -122,6 +128,8 @@ def _origins(found: Collection, scale: Scale) -> dict[str, str]:
         lacking = [x.path for x in tables if key not in x.origins]
         if origins[key] and lacking:
             origins[key] += f"; but {len(lacking):,} recordings have none, such as {lacking[0]}"
+    for key in "time", "breaks":
+        origins[key] = joined(filter(None, (x.origins.get(key) for x in tables)), "; ")
     origins["pixels"] = joined(
         "{:g} is black, {:g} white".format(*x) for x in scale.ranges.values()
     )

@@ -44,7 +44,7 @@ def _is_recording(path: Path) -> bool:
     return ending in (*VIDEOS, ".npz") or (ending in images.IMAGES and images.is_animated(path))
 
 
-def _split_named(name: str) -> Split | None:
+def split_named(name: str) -> Split | None:
     pattern = r"(data[_ -]?)?({})([_ -]?(set|data|split))?"
     fits = (
         x for x, names in SPLIT_NAMES.items() if re.fullmatch(pattern.format(names), name.lower())
@@ -52,15 +52,15 @@ def _split_named(name: str) -> Split | None:
     return next(fits, None)
 
 
-def _listing(folder: Path) -> dict[str, Path]:
+def listing(folder: Path) -> dict[str, Path]:
     """By names in lower case, in order, without hidden files."""
     storage.require_self_contained(folder)
     paths = (x for x in sorted(folder.iterdir()) if not x.name.startswith((".", "__MACOSX")))
-    listing: dict[str, Path] = {}
+    named: dict[str, Path] = {}
     for path in sorted(paths, key=images.natural_order):
-        if listing.setdefault(path.name.lower(), path) != path:
+        if named.setdefault(path.name.lower(), path) != path:
             raise InputError(f"{path} differs from another name there only in letter case.")
-    return listing
+    return named
 
 
 def _search(
@@ -71,9 +71,9 @@ def _search(
     split: Split | None,
     depth: int,
 ) -> None:
-    entries = _listing(folder)
+    entries = listing(folder)
     if all(name in entries and entries[name].is_dir() for name in ("videos", "labels")):
-        entries, found.size = _listing(entries["labels"]) | _listing(entries["videos"]), TORCS_SIZE
+        entries, found.size = listing(entries["labels"]) | listing(entries["videos"]), TORCS_SIZE
     paths = entries.values()
     others = dict.fromkeys(x for x in paths if x.is_dir() or _is_recording(x))
     stills = [x for x in paths if x.suffix.lower() in images.IMAGES and x not in others]
@@ -93,11 +93,11 @@ def _search(
             table = entries.get(f"{path.stem.lower()}.csv")
             if path.is_file():
                 for recording in _read_file(path, table, layout, told=False):
-                    recording.split = _split_named(path.stem) or split
+                    recording.split = split_named(path.stem) or split
                     found.recordings.append(recording)
                 used |= {path, table}
             elif depth:
-                _search(path, found, None, layout, _split_named(path.name) or split, depth - 1)
+                _search(path, found, None, layout, split_named(path.name) or split, depth - 1)
                 used.add(path)
     found.skipped += [path for path in paths if path not in used]
 

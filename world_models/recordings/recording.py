@@ -1,6 +1,6 @@
 """What every reader gives: frames that are read only when asked for, and the steps between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +25,8 @@ class Framing:
     context: int | None = None  # frames in an observation
     layout: str | None = None  # see `layouts`; with a "t" in front, each row is a whole episode
     pixel_range: Range | None = None
+    controls: Sequence[str] = ()  # the columns of a log
+    observations: Sequence[str] = ()
 
 
 @dataclass

@@ -12,7 +12,7 @@ from torch import Tensor
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
 
-FORMAT = 4
+FORMAT = 5
 
 Config = dict[str, Any]
 
@@ -29,8 +29,6 @@ TENSORS_3 = {
     r"\busual$": "mean",
     r"\bspread$": "std",
     r"\bstride$": "delta_scale",
-    r"\bknown$": "data_range",
-    r"\bwary$": "ends_are_losses",
     r"\bwitness\.": "outcome_features.",
     r"\bleeway$": "threshold_offset",
     r"\bhaunts$": "prior_bias",
@@ -60,10 +58,15 @@ def migrate_config(config: Config, folder: Path) -> Config:
             shards = (folder / f"steps-{x:05}.npy" for x in range(len(config["shards"])))
             firsts = [np.lib.format.open_memmap(path, "r")["first"] for path in shards]
             config["held_out"] = _held_out_3(config["held_out"], np.hstack([[], *firsts]))
-    if config["format"] < 4:
-        for model in config.get("model"), config["settings"].get("preset", {}).get("model"):
-            if model and model.get("backbone") == "tiled":
-                model |= {"motion": 0, "timers": False, "relative": False, "outcome_cutoff": 1.0}
+    preset = config["settings"].get("preset", {})
+    for model in filter(None, (config.get("model"), preset.get("model"))):
+        if config["format"] < 4 and model.get("backbone") == "tiled":
+            model |= {"motion": 0, "timers": False, "relative": False, "outcome_cutoff": 1.0}
+        if config["format"] < 5 and model.get("backbone") == "vector":
+            model |= {"history": 1, "horizon": 0, "members": 0}
+            model.pop("ood_penalty", None)
+    if config["format"] < 5 and preset:
+        preset.setdefault("shift_augmentation", 0)
     return config
 
 
@@ -75,6 +78,13 @@ def migrate_tensors(tensors: dict[str, Tensor], stored_format: int) -> dict[str,
         count = len(tensors["start_indices"])
         tensors["start_timers"] = torch.zeros(count, 2, dtype=torch.int64)
         tensors["start_lives"] = torch.zeros(count, dtype=torch.int64)  # unknown
+    if stored_format < 5:
+        if "start_indices" in tensors:
+            tensors |= {"novelty": torch.empty(0), "uncertainty_scales": torch.empty(0)}
+        for name in [x for x in tensors if re.fullmatch(r"(module/model\.)?delta_scale", x)]:
+            tensors[name.replace("delta", "error")] = tensors[name].clone()
+            for unused in "known", "wary", "data_range", "worst_end", "ends_are_losses":
+                tensors.pop(name.replace("delta_scale", unused), None)  # they served only training
     return tensors
 
 
@@ -109,7 +119,6 @@ def _model_3(model: Config) -> Config:
     then: dict[str, Config] = {
         "tiled": {"gate_odds": 0.02, "doubt": 0.25, "focus": 0.0, "arrival": 1.0, "clock": True},
         "conv": {"method": "een", "relative": False, "scenery": False},
-        "vector": {"ood_penalty": True},
     }
     return {
         SETTINGS_3.get(key, key): x for key, x in (then.get(model["backbone"], {}) | model).items()

@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from eendream.een.base import EEN, Loss, LossOutput, pixel_loss
 from eendream.een.conv.forward import ForwardModel, Painter, cells, halvings, stacked
 from eendream.een.heads import OutcomeHead
 from eendream.een.presets import Preset
+from eendream.episodes import Episodes
 from eendream.errors import require_range
 from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled, State
 from eendream.models.rollouts import Batch
@@ -103,9 +105,11 @@ class ConvModel(EEN):
 
         return METHODS[config.method]
 
-    def init_statistics(self, sample: Batch) -> None:
+    def init_statistics(self, data: Episodes, positions: np.ndarray) -> None:
         if isinstance(self.f, Painter):
-            self.f.background.data[:] = sample.last.median(0).values / 255
+            self.f.background.data[:] = (
+                torch.from_numpy(data.frames(positions)).median(0).values / 255
+            )
 
     def set_progress(self, fraction: float) -> None:
         """Under plain l1 the many still pixels outvote the rest, and f never stops copying."""

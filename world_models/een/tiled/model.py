@@ -111,8 +111,9 @@ class TiledEEN(EEN):
         marks = z[: MARK_SIZE * self.config.marks].reshape(-1, MARK_SIZE).astype(int).tolist()
         return [("brighter" if sign > 0 else "darker", y, x) for sign, _, y, x in marks if sign]
 
-    def init_statistics(self, sample: Batch) -> None:
-        self.predictor.background[:] = self.grid.cut(sample.last).median(0).values
+    def init_statistics(self, data: Episodes, positions: np.ndarray) -> None:
+        frames = torch.from_numpy(data.frames(positions))
+        self.predictor.background[:] = self.grid.cut(frames).median(0).values
 
     def set_progress(self, fraction: float) -> None:
         """As in prioritised replay, f(x, 0) first dwells on rare frames, and is unbiased later."""

@@ -1,37 +1,28 @@
 """An EEN for vector observations."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eendream.een.base import EEN, Loss, LossOutput, pixel_loss, recent_actions
+from eendream.een.base import EEN, LossOutput, pixel_loss, recent_actions
 from eendream.een.heads import ActionEmbedding, OutcomeHead
 from eendream.een.layers import GatedBlock, zero_linear
 from eendream.een.presets import Preset
-from eendream.errors import require_range
+from eendream.een.vector.config import VectorConfig
+from eendream.een.vector.ensemble import Ensemble
+from eendream.episodes import Episodes
 from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled, State
-from eendream.models.rollouts import Batch
+from eendream.models.rollouts import Batch, real_batch, real_state
 from eendream.recipe import Recipe
 
 KEY_WIDTH, CANDIDATES = 16, 1024  # the prior picks among this many stored latents
-END_HORIZON = 100  # steps of ordinary reward against which an end is weighed
-OOD_DISTANCE = 0.1, 1.0  # how far past the data a made-up state lies, in widths of the data
-
-
-@dataclass(frozen=True)
-class VectorConfig:
-    backbone: Literal["vector"] = "vector"
-    loss: Loss = "l1"
-    latent_size: int = 4
-    features: int = 128
-    ood_penalty: bool = True  # teach that states far from the data are ends, where ends are losses
-
-    def __post_init__(self) -> None:
-        require_range("latent_size", self.latent_size, 1, 1024)
-        require_range("features", self.features, 1, 4096)
+ROLLOUT_SHARE = 0.25  # of a batch, that is rolled out
+RIDGE, SMALLEST_ERROR = 1e-6, 0.01  # of the linear model; its error as a share of a usual change
+FARTHEST = 1000.0  # standard deviations, so that a dream that runs away stays finite
 
 
 def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
@@ -39,7 +30,10 @@ def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
 
 
 class VectorEEN(EEN):
-    """f predicts the change of the vector. Its prior weighs the stored latents by the state."""
+    """f predicts the change of the vector. Its prior weighs the stored latents by the state.
+
+    With a history, f is a least-squares linear model, plus a network that learns its error.
+    """
 
     Config = VectorConfig
     PRESETS = {"vector": Preset(VectorConfig(), batch=256, decay=0.9, minutes=2)}  # noqa: RUF012
@@ -47,20 +41,17 @@ class VectorEEN(EEN):
     mean: Tensor
     std: Tensor
     delta_scale: Tensor  # the size of a usual change
+    error_scale: Tensor  # and of the linear model's error. The networks work in this unit.
+    linear: Tensor  # (inputs, size)
     limits: Tensor
-    data_range: Tensor  # the lowest and highest values in the data
-    worst_end: Tensor  # its reward
-    ends_are_losses: Tensor  # whether that end is worse than going on
 
     def __init__(self, recipe: Recipe, config: VectorConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe, config, rewards)
         size, width = recipe.frame_shape[0], config.features
         self.latent_size, self.noise_size = config.latent_size, 1
-        for name in ("mean", "std", "delta_scale"):
+        self.history, self.horizon = config.history, config.horizon
+        for name in ("mean", "std", "delta_scale", "error_scale"):
             self.register_buffer(name, torch.ones(size))
-        self.register_buffer("data_range", torch.zeros(2, size))
-        self.register_buffer("worst_end", torch.zeros(()))
-        self.register_buffer("ends_are_losses", torch.tensor(False))
         space = recipe.observation_space()
         limits = torch.stack([torch.tensor(space.low), torch.tensor(space.high)])
         self.register_buffer("limits", limits.clamp(-1e30, 1e30), persistent=False)
@@ -73,6 +64,10 @@ class VectorEEN(EEN):
         self.key = _network(config.latent_size, KEY_WIDTH, KEY_WIDTH)
         self.outcome_features = _network(2 * size + width, width, width)
         self.outcome = OutcomeHead(width, rewards)
+        inputs = config.history * (size + len(recipe.actions))
+        self.memory = zero_linear(inputs, width) if self.history > 1 else None
+        self.register_buffer("linear", torch.zeros(inputs + 1, size), persistent=self.history > 1)
+        self.ensemble = Ensemble(config.members, inputs, size) if config.members else None
 
     @classmethod
     def supports(cls, recipe: Recipe) -> bool:
@@ -82,47 +77,76 @@ class VectorEEN(EEN):
     def default_preset(cls, recipe: Recipe) -> str | None:
         return "vector" if recipe.vector else None
 
-    def on_train_start(self, sample: Batch) -> None:
-        seen = torch.cat([sample.last, sample.frames[:, 0], self.data_range])
-        ends = sample.terminated
-        self.data_range[:] = torch.stack(seen.aminmax(dim=0))
-        self.ends_are_losses.fill_(False)
-        if ends.any() and not ends.all():
-            self.worst_end.copy_(sample.rewards[ends].min())
-            self.ends_are_losses.copy_(self.worst_end < END_HORIZON * sample.rewards[~ends].mean())
+    @classmethod
+    def fit_preset(
+        cls, preset: Preset, data: Episodes, batch: int | None, rate: float | None
+    ) -> Preset:
+        return replace(preset, model=preset.model.fitted(data))
 
-    def init_statistics(self, sample: Batch) -> None:
-        frames, following = sample.last, sample.frames[:, 0]
-        self.mean[:] = self.data_range[:] = frames.mean(0)
-        for scale, values in (self.std, frames - self.mean), (self.delta_scale, following - frames):
-            size = values.square().mean(0).sqrt()
-            scale[:] = torch.where(size > 1e-6, size, 1)
+    def init_statistics(self, data: Episodes, positions: np.ndarray) -> None:
+        state, sample = real_state(self, data, positions), real_batch(self, data, positions)
+        frames, changes = sample.last, sample.frames[:, 0] - sample.last
+        self.mean[:] = frames.mean(0)
+        self.std[:], self.delta_scale[:] = _size(frames - self.mean), _size(changes)
+        if self.history > 1:
+            inputs = F.pad(self._inputs(state, sample.actions), (1, 0), value=1).double()
+            ridge = (RIDGE * len(inputs) + 1 / self.history) * torch.eye(inputs.shape[1]).to(inputs)
+            self.linear[:] = torch.linalg.solve(
+                inputs.T @ inputs + ridge, inputs.T @ changes.double()
+            )
+            changes = changes - inputs.float() @ self.linear
+        self.error_scale[:] = _size(changes, 0).maximum(SMALLEST_ERROR * self.delta_scale)
+
+    def start(self, frames: Tensor, actions: Tensor) -> State:
+        steps, state = self.history, super().start(frames, actions)
+        past = {"past_frames": frames[:, -steps:], "past_actions": actions[:, -steps:]}
+        return state | {name: x.clone() for name, x in past.items() if steps > 1}
+
+    def advance(self, state: State, actions: Tensor, frame: Tensor, rewards: Any = None) -> State:
+        frames = torch.cat([self.seen(state), frame[:, None]], dim=1)
+        return self.start(frames, _taken(state, actions[:, None]))
+
+    def seen(self, state: State) -> Tensor:
+        return state.get("past_frames", state["frames"])
+
+    def surprises(self, state: State, actions: Tensor) -> Tensor:
+        novelty = super().surprises(state, actions)
+        if self.ensemble is None:
+            return novelty
+        disagreement = self.ensemble.disagreement(self._inputs(state, actions))
+        return torch.cat([novelty, disagreement[:, None]], dim=1)
 
     def step(self, state: State, actions: Tensor, latent: Latent) -> Prediction:
-        last, features = state["frames"][:, -1], self._features(state, actions)
-        change = self.change(features)
+        inputs, taken = self._inputs(state, actions), self.actions(recent_actions(state, actions))
+        features, frame = self._predict(state["frames"][:, -1], inputs, taken)
         match latent:
             case Given(z):
                 pass
             case Sampled(noise):
                 choices = self.latents[:: -(-len(self.latents) // CANDIDATES)]
                 sums = self._fit(features, choices).softmax(1).cumsum(1)
-                z = choices[(sums[:, :-1] < noise).sum(1)]
+                sums[:, -1] = 1
+                z = choices[torch.searchsorted(sums, noise.contiguous())[:, 0]]
             case Encoded(truth):
-                z = self.phi((truth[:, 0] - last) / self.delta_scale - change)
-        change = change + self._correction(features, z) * z.any(1, keepdim=True)
-        frame = (last + self.delta_scale * change).clamp(*self.limits)
-        rewards, terminated = self.outcome(self._outcome_input(state, actions, frame))
+                z = self.phi((truth[:, 0] - frame) / self.error_scale)
+        correction = self._correction(features, z) * z.any(1, keepdim=True)
+        frame = self._bounded(frame + self.error_scale * correction)
+        rewards, terminated = self.outcome(self._outcome_input(state, taken, frame))
         return Prediction(self.advance(state, actions, frame), rewards, terminated, z)
 
     def loss(self, state: State, truth: Batch, conditional: bool) -> LossOutput:
-        true, features = truth.frames[:, 0], self._features(state, truth.actions)
-        residual = (true - state["frames"][:, -1]) / self.delta_scale - self.change(features)
-        errors = {"deterministic": residual}
-        outcome_input = self._outcome_input(state, truth.actions, true)
+        true, last = truth.frames[:, 0], state["frames"][:, -1]
+        inputs = self._inputs(state, truth.actions)
+        taken = self.actions(recent_actions(state, truth.actions))
+        features, frame = self._predict(last, inputs, taken)
+        errors = {"deterministic": (residual := (true - frame) / self.error_scale)}
+        outcome_input = self._outcome_input(state, taken.detach(), true)
         losses = {"outcome": self.outcome.loss(outcome_input, truth.rewards, truth.terminated)}
-        if self.config.ood_penalty and self.ends_are_losses:
-            losses["ood"] = self._ood_loss(state, truth)
+        if self.horizon:
+            losses["rollout"] = self._rollout_loss(state, truth)
+        if self.ensemble:
+            wanted = (true - self._linear(last, inputs)) / self.error_scale
+            losses["ensemble"] = (self.ensemble(inputs) - wanted).square()
         if conditional:
             z = self.phi(residual.detach())
             errors["conditional"] = residual.detach() - self._correction(features.detach(), z)
@@ -135,29 +159,54 @@ class VectorEEN(EEN):
         means = {name: loss.mean() for name, loss in losses.items()}
         return LossOutput(means, {}, true, losses["deterministic"].detach()[:, None])
 
-    def _ood_loss(self, state: State, truth: Batch) -> Tensor:
-        """Teach that a state far from all data is the worst end that the data has.
+    def _rollout_loss(self, state: State, truth: Batch) -> Tensor:
+        """The error of f(x, 0) on its own outputs, with gradients through all its steps."""
+        count = int(ROLLOUT_SHARE * len(truth.actions)) + 1 if self.training else None
+        frames, actions = self.seen(state)[:count], truth.future_actions[:count]
+        controls = self._controls(_taken(state, truth.future_actions)[:count])
+        taken = self.actions(actions.flatten(0, 1)[:, None]).unflatten(0, actions.shape[:2])
+        for step, embedded in enumerate(taken.unbind(1)):
+            inputs = self._joined(frames[:, step:], controls[:, step + 1 : step + 1 + self.history])
+            frame = self._predict(frames[:, -1], inputs, embedded)[1].clamp(*self.limits)
+            frames = torch.cat([frames, frame[:, None]], dim=1)
+        true = truth.future_frames[:count]
+        errors = (frames[:, self.history :] - true.nan_to_num()).abs() / self.error_scale
+        # The logarithm keeps a rollout that chaos has led astray from drowning out the others.
+        return errors.log1p()[true.isfinite()]
 
-        Else an agent would thrive out there, where the real world may well end.
-        """
-        true, (low, high) = truth.frames[:, 0], self.data_range
-        count, size = true.shape
-        widths = (high - low).maximum(self.std)
-        gaps = torch.empty(count, 1).uniform_(*OOD_DISTANCE).to(true) * widths
-        far = torch.where(torch.rand(count, 1).to(true) < 0.5, low - gaps, high + gaps)
-        shift = (far - true) * F.one_hot(torch.randint(size, (count,)), size).to(true)
-        moved = state | {"frames": state["frames"] + shift[:, None]}
-        outcome_input = self._outcome_input(moved, truth.actions, true + shift)
-        return self.outcome.loss(
-            outcome_input, self.worst_end.expand(count), self.ends_are_losses.expand(count)
-        )
+    def _inputs(self, state: State, actions: Tensor) -> Tensor:
+        controls = self._controls(_taken(state, actions[:, None])[:, 1:])
+        return self._joined(self.seen(state), controls)
+
+    def _controls(self, actions: Tensor) -> Tensor:
+        """(B, T, parts) from -1 to 1, or one-hot."""
+        knots = self.actions.knots
+        if self.recipe.continuous:
+            return 2 * (actions - knots.mean(1)) / (knots[:, -1] - knots[:, 0])
+        return (actions[..., None] == knots[0]).float()
+
+    def _joined(self, frames: Tensor, controls: Tensor) -> Tensor:
+        """The newest vector, its changes before, and the actions up to the one to take."""
+        changes = frames.diff(dim=1).flatten(1) / self.delta_scale.repeat(self.history - 1)
+        return torch.cat([self._standard(frames[:, -1]), changes, controls.flatten(1)], dim=1)
+
+    def _linear(self, last: Tensor, inputs: Tensor) -> Tensor:
+        return torch.addmm(last + self.linear[0], inputs, self.linear[1:])
+
+    def _predict(self, last: Tensor, inputs: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
+        """f(x, 0), after its features."""
+        features = self.embed(inputs[:, : last.shape[1]]) + taken
+        if self.memory:  # each step of a long memory weighs little at first
+            features = features + self.memory(inputs) / self.history**0.5
+        features = self.blocks(features)
+        return features, self._linear(last, inputs).addcmul(self.change(features), self.error_scale)
+
+    def _bounded(self, vectors: Tensor) -> Tensor:
+        reach = FARTHEST * self.std
+        return vectors.clamp(self.mean - reach, self.mean + reach).clamp(*self.limits)
 
     def _standard(self, vectors: Tensor) -> Tensor:
         return (vectors - self.mean) / self.std
-
-    def _features(self, state: State, actions: Tensor) -> Tensor:
-        seen = self.embed(self._standard(state["frames"][:, -1]))
-        return self.blocks(seen + self.actions(recent_actions(state, actions)))
 
     def _correction(self, features: Tensor, z: Tensor) -> Tensor:
         return self.correct(torch.cat([F.layer_norm(features, features.shape[1:]), z], dim=1))
@@ -165,8 +214,16 @@ class VectorEEN(EEN):
     def _fit(self, features: Tensor, latents: Tensor) -> Tensor:
         return self.query(F.layer_norm(features, features.shape[1:])) @ self.key(latents).T
 
-    def _outcome_input(self, state: State, actions: Tensor, frame: Tensor) -> Tensor:
+    def _outcome_input(self, state: State, taken: Tensor, frame: Tensor) -> Tensor:
         """Reward and end are read from the vector as drawn, so that they agree with it."""
-        taken = self.actions(recent_actions(state, actions)).detach()
         seen = self._standard(state["frames"][:, -1]), self._standard(frame), taken
         return self.outcome_features(torch.cat(seen, dim=1))
+
+
+def _taken(state: State, coming: Tensor) -> Tensor:
+    return torch.cat([state.get("past_actions", state["actions"]), coming], dim=1)
+
+
+def _size(values: Tensor, otherwise: float = 1) -> Tensor:
+    size = values.square().mean(0).sqrt()
+    return torch.where(size > 1e-6, size, otherwise)

@@ -1,7 +1,5 @@
 """The tile model's step for CPUs: its traced networks, with compiled loops to move the pixels."""
 
-import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +11,7 @@ from eendream.een.base import advanced_timers
 from eendream.een.tiled.fast.step import FastStep
 from eendream.een.tiled.model import TiledEEN
 from eendream.models.protocol import Encoded, Latent, Prediction, Sampled, State, take_rows
+from eendream.runtime import in_parts
 
 SMALLEST_PART, LARGEST_PART = 8, 32  # of a batch: worth a thread, and small enough for the cache
 
@@ -47,19 +46,13 @@ class FastTiledEEN(TiledEEN):
         old = np.ascontiguousarray(state["frames"].numpy())
         timers = state["timers"].numpy() if "timers" in state else np.zeros((batch, 2), np.int64)
         frames, history = np.empty_like(old), state["motion_history"].numpy().copy()
-        z, threads = np.zeros((batch, self.latent_size), np.float32), torch.get_num_threads()
-        size = min(max(math.ceil(batch / threads), SMALLEST_PART), LARGEST_PART)
+        z = np.zeros((batch, self.latent_size), np.float32)
 
-        def step_part(start: int) -> list[ndarray]:
+        def step_part(part: slice) -> list[ndarray]:
             arrays = old, recent, timers, given, frames, history, z
-            return fast(sampling, *(array[start : start + size] for array in arrays))
+            return fast(sampling, *(array[part] for array in arrays))
 
-        if batch <= size or threads == 1:
-            outcomes = list(map(step_part, range(0, batch, size)))
-        else:
-            # A pool for each step costs little, and leaves no threads to break a fork.
-            with ThreadPoolExecutor(threads) as pool:
-                outcomes = list(pool.map(step_part, range(0, batch, size)))
+        outcomes = in_parts(step_part, batch, SMALLEST_PART, LARGEST_PART)
         rewards, ends = (from_numpy(np.concatenate(x)) for x in zip(*outcomes, strict=True))
         new = {"frames": frames, "actions": recent, "motion_history": history}
         state = advanced_timers(state, rewards) | {name: from_numpy(x) for name, x in new.items()}

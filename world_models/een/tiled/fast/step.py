@@ -9,10 +9,10 @@ from torch import Tensor
 
 from eendream.een.heads import action_code
 from eendream.een.tiled.fast import draws, pixels
-from eendream.een.tiled.fast.runtime import Traced
 from eendream.een.tiled.model import TiledEEN
 from eendream.een.tiled.motion import MARGIN, given_vectors, latent_vectors
 from eendream.een.tiled.prediction import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
+from eendream.runtime import Traced
 
 
 class FastStep:

@@ -1,7 +1,7 @@
 """A torch function as an ONNX graph, recorded from one call of it.
 
 Torch's own exporter takes many seconds a graph, and this takes milliseconds. It knows only the
-operations of the tile model, and only a tensor's first dimension may vary.
+operations of our models, and only a tensor's first dimension may vary.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 OPSET, IR_VERSION = 20, 9
 UNARY = {"relu": "Relu", "sigmoid": "Sigmoid", "abs": "Abs", "neg": "Neg", "exp": "Exp"}
+UNARY |= {"sin": "Sin", "tanh": "Tanh", "sqrt": "Sqrt"}
 BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "remainder": "Mod"}
 BINARY |= {"floordiv": "Div", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "eq": "Equal"}
 BINARY |= {"ge": "GreaterOrEqual", "matmul": "MatMul"}
