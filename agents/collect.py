@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from eendream.agents.agent import Agent, AgentLike, act_in, agent_name, load_agent, usual_agent
 from eendream.agents.defaults import defaults_for
@@ -14,6 +13,7 @@ from eendream.envs.make import Arguments, EnvLike, find_source, make_twin
 from eendream.envs.sources import Source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
+from eendream.progress import progress
 from eendream.shards import EpisodeWriter, write_episodes
 
 MOST_STEPS = 100_000_000
@@ -130,7 +130,7 @@ def collect(
         explore = explore and defaults_for(source.recipe).explores and not person
         workers = [Worker(source, explore, rng) for _ in range(count)]
         try:
-            with tqdm(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
+            with progress(desc="collect", total=steps, initial=writer.steps, mininterval=1) as bar:
                 while left > 0:
                     seen = np.stack([worker.observation for worker in workers])
                     first = np.array([not worker.steps for worker in workers])

@@ -10,13 +10,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from tqdm import tqdm
 
 from eendream.envs.dream import DreamEnv
 from eendream.envs.make import Arguments, EnvLike, env_factory, make_twin, recipe_of
 from eendream.errors import require_range, require_seed
 from eendream.evaluation.pictures import captioned, resized, tiled, to_rgb, write_picture
 from eendream.models.stored import ModelLike, model_name
+from eendream.progress import progress
 from eendream.recipe import Recipe
 
 HELD_ACTIONS, HOLD_STEPS = 4, 8
@@ -70,7 +70,7 @@ def evaluate_twin(
         recipe.require_same(recipe_of(real), model_name(model), "the real environment")
         sample = [_pair(real, None, plans["random"](rng, steps), rng)[0].frames for _ in range(3)]
         amount = _amount(np.concatenate(sample))
-        for name, plan in tqdm(plans.items(), "policies", leave=False):
+        for name, plan in progress(plans.items(), "policies", leave=False):
             sums = []
             for number in range(episodes):
                 runs = _pair(real, dream, plan(rng, steps), rng)

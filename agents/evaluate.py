@@ -8,17 +8,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from scipy import stats
-from tqdm import tqdm
 
+from eendream import ATARI_HORIZON
 from eendream.agents.agent import Agent, AgentLike, PolicyAgent, act_in, agent_recipe, load_agent
 from eendream.agents.planner import Planner
 from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream, recipe_of
 from eendream.envs.sources import source_of
 from eendream.errors import require_range, require_seed
 from eendream.models.stored import ModelLike
+from eendream.progress import progress
 from eendream.recipe import ATARI, Recipe
 
-LONGEST_GAME = 27_000  # steps; the usual 30 minutes of Atari
 SIDE_BY_SIDE = 10  # games
 
 
@@ -112,13 +112,13 @@ class Game:
         over = info["game_over"] if self.atari and "game_over" in info else self.first or truncated
         if self.first and not over:
             self.observation, _ = self.env.reset()
-        return over or self.steps == LONGEST_GAME
+        return over or self.steps == ATARI_HORIZON
 
 
 def _play(agent: Agent, idle: list[gym.Env], games: list[Game], rng: np.random.Generator) -> float:
     """Side by side, as far as there are environments. Returns the agent's seconds."""
     waiting, running, seconds = games[::-1], list[Game](), 0.0
-    with tqdm(desc="games", total=len(games), leave=False) as bar:
+    with progress(desc="games", total=len(games), leave=False) as bar:
         while waiting or running:
             while waiting and idle:
                 running.append(waiting.pop())

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from eendream.agents.defaults import defaults_for
 from eendream.agents.network import policy_for, policy_input, policy_space
 from eendream.budget import Budget
-from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream
+from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream, short_horizon
 from eendream.envs.sb3 import DreamVecEnv
 from eendream.errors import InputError
 from eendream.recipe import ATARI, Recipe
@@ -76,6 +76,7 @@ def make_envs(
     env: EnvLike, options: dict[str, Any], device: str, discount: float | None, small: bool
 ) -> TrainingEnvs:
     if is_dream(env):
+        options = {"max_episode_steps": short_horizon(str(env))} | options
         return TrainingEnvs(
             DreamVecEnv(str(env), DREAMS, device=device, flat=True, **options), discount, small
         )

@@ -5,15 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from tqdm import tqdm
 
-from eendream import EEN_HORIZON
 from eendream.agents.agent import Agent, AgentLike, agent_name, load_agent
 from eendream.agents.evaluate import estimate
 from eendream.agents.user_policy import UserPolicy
-from eendream.envs.make import Arguments, find_spec, is_dream
+from eendream.envs.make import Arguments, find_spec, is_dream, short_horizon
 from eendream.errors import InputError, require_range, require_seed
 from eendream.models.stored import ModelLike
+from eendream.progress import progress
 
 BATCH = 32
 
@@ -34,11 +33,11 @@ def rank_agents(
     if not is_dream(env_id):
         raise InputError(f"{env_id} is no dream. Give one such as EENDream-v0, with a model.")
     spec, ranking = find_spec(env_id), []
-    options = {"max_episode_steps": spec.max_episode_steps or EEN_HORIZON} | (env_kwargs or {})
+    options: Any = {"max_episode_steps": short_horizon(env_id)} | (env_kwargs or {})
     options |= {"flat": True, "autoreset_mode": "Disabled"} | ({"model": model} if model else {})
     batch: Any = gym.make_vec(spec.id, min(episodes, BATCH), **options)
     players = [load_agent(agent, batch.recipe, batch.dreams.model) for agent in agents]
-    for agent, player in zip(tqdm(agents, "agents", leave=False), players, strict=True):
+    for agent, player in zip(progress(agents, "agents", leave=False), players, strict=True):
         remembers = isinstance(player, UserPolicy) and hasattr(player.policy, "reset")
         envs = gym.make_vec(spec.id, 1, **options) if remembers else batch
         rng, returns, uncertainties = np.random.default_rng(seed), list[float](), list[float]()

@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter
 from stable_baselines3.common.logger import Logger as SB3Logger
 
-from eendream import EEN_HORIZON, storage
+from eendream import storage
 from eendream.agents.agent import (
     AgentLike,
     PolicyAgent,
@@ -32,7 +32,15 @@ from eendream.agents.learners import (
 )
 from eendream.agents.network import stored_weights
 from eendream.budget import Budget
-from eendream.envs.make import Arguments, EnvLike, find_spec, has_twin, is_dream, make_twin
+from eendream.envs.make import (
+    Arguments,
+    EnvLike,
+    find_spec,
+    has_twin,
+    is_dream,
+    make_twin,
+    short_horizon,
+)
 from eendream.errors import InputError, require_range, require_seed
 from eendream.evaluation.plots import plot_curves
 from eendream.models.stored import ModelLike, model_digest, model_name
@@ -164,7 +172,7 @@ def train_agent(
         dreams.model = judge = Pessimistic(dreams.model, envs.discount)
     if compare and dream and not task and has_twin(recipe):
         with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
-            twin = make_twin(recipe, find_spec(str(env_id)).max_episode_steps or EEN_HORIZON)
+            twin = make_twin(recipe, short_horizon(str(env_id)))
     folder = RunFolder(out, learner.policy, learner.policy.optimizer, budget, {})
     config = {"recipe": asdict(recipe), "small": envs.small, "command": command}
     with folder.open("agent", config | {"settings": settings}):

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from eendream import spaces
+from eendream import EEN_HORIZON, spaces
 from eendream.envs.base import FrameEnv
 from eendream.envs.real import atari, foreign
 from eendream.envs.sources import SOURCES, Source, known_source, source_of
@@ -41,6 +41,11 @@ def is_dream(env: EnvLike) -> bool:
     if not isinstance(env, str) or known_source(env):
         return False
     return is_ours(spec := find_spec(env)) and spec.vector_entry_point is not None
+
+
+def short_horizon(env_id: str) -> int:
+    """For many episodes of a dream, so that one that has stalled does not take up all the time."""
+    return min(find_spec(env_id).max_episode_steps or EEN_HORIZON, EEN_HORIZON)
 
 
 def find_spec(env_id: str) -> EnvSpec:

@@ -55,8 +55,8 @@ _POKE = _continuous("PushT", "a whole poke a step", (3, 240, 240), 1, "RIGHT", "
 _ALL = [
     _source("Breakout", _atari("Breakout", ("NOOP", "FIRE", "RIGHT", "LEFT"))),
     _source("Seaquest", _atari("Seaquest", _JOYSTICK)),
-    _source("Pong", _atari("Pong", _PADDLE), shipped=False),
-    _source("Boxing", _atari("Boxing", _JOYSTICK), shipped=False),
+    _source("Pong", _atari("Pong", _PADDLE)),
+    _source("Boxing", _atari("Boxing", _JOYSTICK)),
     _source("FlappyBird", _FLAPPY),
     _source("Flapping", replace(_FLAPPY, preprocessing="frame skip 4"), shipped=False),
     _source(

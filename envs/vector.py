@@ -113,7 +113,9 @@ class DreamVectorEnv(VectorEnv):
         if self.tensors:
             results[0] = results[0].astype(np.float32)
             results = [on_device(self.dreams.model, result) for result in results]
-        return self._observed(), *results, info | self._info(np.ones(self.num_envs, bool))
+        rewards, terminated, truncated = results
+        info |= self._info(np.ones(self.num_envs, bool))
+        return self._observed(), rewards, terminated, truncated, info
 
     def snapshot(self) -> Snapshot:
         return self.dreams.snapshot()

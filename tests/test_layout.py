@@ -34,3 +34,26 @@ def test_each_tool_runs_as_a_script(name):
 
 def test_the_shipped_weights_stay_under_40_mb():
     assert 0 < sum(x.stat().st_size for x in ROOT.glob("world_models/weights/*/*")) < 40e6
+
+
+def test_help_list_and_info_load_no_torch():
+    calls = [[name, "--help"] for name in COMMANDS] + [
+        ["list"],
+        ["info", "breakout"],
+        ["--version"],
+    ]
+    script = f"""
+import contextlib, sys
+from eendream.tools.cli import main
+for call in {calls}:
+    with contextlib.suppress(SystemExit):
+        assert main(call) == 0
+sys.exit("torch" in sys.modules)"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "EENDream-Pong-v0" in printed and "frames of its data" in printed
+
+
+def test_info_tells_of_data_and_of_its_model(fork, tiled, run, refusal):
+    assert f"{fork.step_count} steps in 200 episodes" in run("info", fork.folder)
+    assert "900 steps in" in run("info", tiled) and "holds    1 frames" in run("info", tiled)
+    assert "eendream list" in refusal("info", "nothing")

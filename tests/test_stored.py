@@ -69,7 +69,9 @@ def test_a_run_of_format_2_goes_on(tmp_path):
     data = Episodes(STORED / "format-2" / "vector-episodes")
     out = shutil.copytree(STORED / "format-2" / "vector", tmp_path / "run")
     before = load_model(out).embed.weight
-    train_een(data, out, preset_for(data, features=8), Budget(steps=61))
+    train_een(
+        data, out, preset_for(data, features=8, history=1, horizon=0, members=0), Budget(steps=61)
+    )
     assert storage.read_tensors(out / "checkpoint.safetensors")[1]["steps"] == 61
     assert torch.allclose(load_model(out).embed.weight, before, atol=0.01)
 

@@ -120,12 +120,64 @@ def test_recordings_are_never_replaced(tmp_path):
 def test_an_agent_takes_over_breakout(tmp_path):
     driver = Driver(session := Session("breakout"), tmp_path)
     session.agent = load_agent("breakout-a2c", session.recipe)
-    session.observation, _ = session.env.reset(options={"start": 0})  # one without a ball
+    driver.tap("left")
     driver.wait(5)
     assert not session.observation[:, 38:74, 5:79].any()
     driver.tap("a")
     seen = [driver.wait(1) or session.observation[-1, 38:74, 5:79].max() for _ in range(30)]
     assert max(seen) > 50
+
+
+def test_a_game_waits_for_a_key_and_stays_on_its_end(tiled, tmp_path):
+    driver = Driver(session := Session("breakout"), tmp_path)
+    driver.wait(5)
+    assert (session.steps, session.info["lives"]) == (0, 5)
+    driver.tap("space")
+    driver.wait(5)
+    assert session.steps == 6
+    driver = Driver(session := Session(tiled), tmp_path)
+    driver.tap("1", "1", "1")
+    assert (session.steps, session.over) == (1, True)
+    driver.tap("r")
+    assert (session.steps, session.over) == (0, False)
+
+
+def test_futures_differ_and_leave_the_present_alone(tmp_path):
+    driver = Driver(session := Session("breakout"), tmp_path)
+    session.agent, before = load_agent(lambda _: 1, session.recipe), session.env.picture()
+    driver.tap("f")
+    driver.wait(6)
+    assert len({picture.tobytes() for picture in session.futures.pictures}) > 2
+    driver.tap("f")
+    assert session.futures is None and np.array_equal(session.env.picture(), before)
+
+
+def test_the_real_game_starts_beside_the_dream_and_takes_its_keys(tmp_path):
+    driver = Driver(session := Session("breakout"), tmp_path)
+    driver.tap("t")
+    first = session.real_picture()
+    assert np.array_equal(session.dream_picture(1), first)
+    driver.tap("left", "left", "left")
+    assert not np.array_equal(session.real_picture(), first)
+    driver.tap("t")
+    assert session.real_picture() is None
+
+
+def test_left_is_left_and_up_is_up_among_the_cranes_states():
+    session = Session("crane", script="left left up")
+    while session.driver == "script":
+        session.step(None)
+    moves = np.diff(np.array(session.path) @ session.state_axes(), axis=0)
+    assert 2 * moves == pytest.approx(np.array([[-1, 0], [-1, 0], [0, 1]]), abs=0.1)
+
+
+def test_panels_fill_a_window_of_any_size(tmp_path):
+    screen = Driver(Session("breakout"), tmp_path).viewer.screen
+    for size in (400, 900), (1600, 500):
+        window = pygame.display.set_mode(size).get_rect()
+        panels = screen.panels(2)
+        assert window.contains(panels[0].union(panels[1])) and not panels[0].colliderect(panels[1])
+        assert panels[0].width == panels[0].height > 350
 
 
 def test_a_recorded_episode_plays_to_its_end(conv, fork, tmp_path):
@@ -170,9 +222,9 @@ def test_real_keys_in_a_real_window(tmp_path):
         process.kill()
         server.terminate()
     film = [frame for frame in imageio.get_reader(tmp_path / "film.mp4")]
-    for panel in (np.s_[40:360, 12:460], np.s_[40:360, 472:920]):
+    for panel in (np.s_[80:380, 12:409], np.s_[80:380, 421:818]):
         first, last = (frame[panel].astype(int) for frame in (film[0], film[-1]))
         before, after = (
             np.argwhere(x[..., 2] > x[..., 0] + 80)[:, 1].mean() for x in (first, last)
         )
-        assert 50 < before - after < 100
+        assert 44 < before - after < 89

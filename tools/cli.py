@@ -1,6 +1,6 @@
 """The `eendream` command, and what all its subcommands share."""
 
-import importlib
+import importlib.metadata
 import io
 import json
 import os
@@ -17,8 +17,10 @@ import tyro
 from eendream.errors import InputError
 
 COMMANDS = {
+    "list": "name the shipped models, agents and environments",
+    "info": "tell what a model, an agent or a data set is",
     "collect": "record episodes from a real source",
-    "convert": "turn videos, images, arrays or a Minari data set into episodes",
+    "convert": "turn videos, images, arrays, logs or a Minari data set into episodes",
     "export": "write episodes as a Minari data set",
     "label": "give a video's episodes the actions that a model's z suggests",
     "train": "train an EEN, a crane model, an agent, or both in a loop",
@@ -97,9 +99,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in COMMANDS:
         return run(importlib.import_module(f"eendream.tools.{name}").main, rest)
+    if name == "--version":
+        print(f"eendream {importlib.metadata.version('eendream')}")
+        return 0
     asked = name in ("-h", "--help")
     lines = [] if asked else [f"error: There is no command '{name}'."]
-    lines += ["usage: eendream COMMAND [--help]", ""]
+    lines += ["usage: eendream COMMAND [--help], or eendream --version", ""]
     lines += [f"  {command:11}{summary}" for command, summary in COMMANDS.items()]
     print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
     return 0 if asked else 2

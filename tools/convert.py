@@ -31,7 +31,8 @@ class Convert(Framing):
 
 
 def main(arguments: list[str]) -> None:
-    eendream.convert(**given(tyro.cli(Convert, args=arguments, prog="eendream convert")))
+    options = tyro.cli(Convert, args=arguments, prog="eendream convert")
+    eendream.convert(**given(options))
 
 
 if __name__ == "__main__":

@@ -195,7 +195,7 @@ class Rank(Evaluation):
 
 
 def main(arguments: list[str]) -> None:
-    kinds = {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore, "rank": Rank}
+    kinds: Any = {"psnr": Psnr, "rollout": Rollout, "twin": Twin, "agent": AgentScore, "rank": Rank}
     options: Any = tyro.extras.subcommand_cli_from_dict(
         kinds, args=arguments, prog="eendream evaluate"
     )

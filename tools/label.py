@@ -7,7 +7,6 @@ import tyro
 
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.latent_actions.labels import label, label_moves
 from eendream.tools.cli import run
 
 
@@ -30,6 +29,9 @@ class Label:
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Label, args=arguments, prog="eendream label")
+
+    from eendream.latent_actions.labels import label, label_moves
+
     data = Episodes(options.data)
     if options.moves is None:
         examples = Episodes(options.examples) if options.examples else data

@@ -6,12 +6,9 @@ from typing import Any, Literal
 
 import tyro
 
-from eendream.agents.agent import load_agent, usual_agent
 from eendream.errors import InputError, require_seed
-from eendream.models.stored import model_recipe
 from eendream.recipe import NO_ACTIONS
 from eendream.tools.cli import run
-from eendream.tools.viewer.session import Session
 
 MOVES = 5
 
@@ -43,6 +40,10 @@ def main(arguments: list[str]) -> None:
 
 def play(model: Any, **settings: Any) -> None:
     """Open the viewer. `settings` are the fields of `Play`, and each may be the object it names."""
+    from eendream.agents.agent import load_agent, usual_agent
+    from eendream.models.stored import model_recipe
+    from eendream.tools.viewer.session import Session
+
     options = Play(model=model, **settings)
     options.record = Path(options.record)
     require_seed(options.seed)

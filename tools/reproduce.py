@@ -6,18 +6,12 @@ from typing import Literal, get_args
 
 import tyro
 
-from eendream.agents.collect import record
 from eendream.budget import MOST_MINUTES, Budget
-from eendream.een.base import Loss
-from eendream.een.conv.model import Method
-from eendream.een.presets import Optimizer, find_preset
-from eendream.een.train import train_een
-from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
-from eendream.evaluation.paper import write_figures
 from eendream.tools.cli import command_line, print_table, run
-from eendream.training.devices import tune_for_training
+
+Method = Literal["een", "deterministic", "gan", "alternating"]
 
 
 @dataclass(kw_only=True)
@@ -39,11 +33,11 @@ class Reproduce:
     hidden: int | None = None
     """Units in each linear layer of phi: 1,000."""
     batch: int | None = None
-    optimizer: Optimizer = "adam"
+    optimizer: Literal["muon", "adam"] = "adam"
     """The paper has Adam. Muon gets much further in a few minutes."""
     rate: float | None = None
     """The learning rate: 0.0005."""
-    loss: Loss | None = None
+    loss: Literal["l1", "l2"] | None = None
     """l1 for poke, and l2 for the others."""
     k: int = 128
     """The most draws of z."""
@@ -55,6 +49,16 @@ class Reproduce:
 
 def main(arguments: list[str]) -> None:
     options = tyro.cli(Reproduce, args=arguments, prog="eendream reproduce")
+    _reproduce(options, command_line("reproduce", arguments))
+
+
+def _reproduce(options: Reproduce, command: str) -> None:
+    from eendream import record, train_een
+    from eendream.een.presets import find_preset
+    from eendream.envs.sources import SOURCES
+    from eendream.evaluation.paper import write_figures
+    from eendream.training.devices import tune_for_training
+
     require_range("k", options.k, 1, 4096)
     require_range("samples", options.samples, 1, 10_000_000)
     if not options.methods:
@@ -77,7 +81,6 @@ def main(arguments: list[str]) -> None:
     data.positions("test")  # too little data should stop us before the training
     for method, (preset, budget) in plans.items():
         print(f"Training {out / method}")
-        command = command_line("reproduce", arguments)
         train_een(data, out / method, preset, budget, command=command, **shared)
     folders: dict[str, Path] = {method: out / method for method in plans}
     results = write_figures(folders, data, out, options.samples, options.k, options.device)

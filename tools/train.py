@@ -13,7 +13,6 @@ from eendream.budget import MOST_MINUTES, Budget
 from eendream.episodes import Episodes
 from eendream.errors import InputError
 from eendream.tools.cli import EnvKwargs, command_line, given, run
-from eendream.training.devices import tune_for_training
 
 
 @dataclass(kw_only=True)
@@ -165,10 +164,14 @@ class TrainLoop(Training):
 
 
 def main(arguments: list[str]) -> None:
-    kinds = dict(een=TrainEEN, crane=TrainCrane, agent=TrainAgent, clone=TrainClone, loop=TrainLoop)
+    kinds: Any = {"een": TrainEEN, "crane": TrainCrane, "agent": TrainAgent}
+    kinds |= {"clone": TrainClone, "loop": TrainLoop}
     options: Any = tyro.extras.subcommand_cli_from_dict(
         kinds, args=arguments, prog="eendream train"
     )
+
+    from eendream.training.devices import tune_for_training
+
     tune_for_training()
     options.run(command_line("train", arguments))
     print(f"Saved in {options.out}")

@@ -48,6 +48,7 @@ def __dir__() -> list[str]:
 
 
 EEN_HORIZON = 1000  # steps after which an EEN dream is truncated
+ATARI_HORIZON = 27_000  # the usual 30 minutes, which lets a whole game end
 REACH_HORIZON = 100  # no goal is more than 44 moves away
 
 
@@ -75,13 +76,12 @@ def _register_pair(name: str, twin: str, horizon: int | None = None) -> None:
 
 _register_dream("EENDream-v0", EEN_HORIZON)
 gym.register("EENReal-v0", "eendream.envs.make:twin_of_model")
-_register_pair("Breakout", "atari:AtariEnv")
-_register_pair("Seaquest", "atari:AtariEnv")
+for _game in "Breakout", "Seaquest", "Pong", "Boxing":
+    _register_dream(f"EENDream-{_game}-v0", ATARI_HORIZON, imitates=_game.lower())
+    _register_twin(_game, "atari:AtariEnv", None)
 _register_pair("FlappyBird", "flappy:FlappyEnv")
 _register_pair("PushT", "pusht:PushTEnv", 100)
 _register_pair("CarRacing", "racing:RacingEnv", 250)
-_register_twin("Pong", "atari:AtariEnv", None)
-_register_twin("Boxing", "atari:AtariEnv", None)
 _register_twin("Flapping", "flappy:FlappingEnv", None)
 _register_twin("Poke", "pusht:PokeEnv", 20)
 _register_twin("Driving", "racing:RacingEnv", 250)

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from eendream.errors import InputError, require_range
+from eendream.progress import progress
 
 MOST_MINUTES = 1_000_000
 SECONDS_BETWEEN_SAVES = 30
@@ -70,7 +69,7 @@ class Budget:
         """Show progress. Ctrl-C lets the body finish its step and save, and is raised after it."""
         self._start = time.monotonic() - self.seconds_done
         self._saved_at, self.interrupted = self.seconds_done, False
-        self._bar = tqdm(
+        self._bar = progress(
             desc=title,
             disable=not shown,
             total=100,

@@ -1,6 +1,7 @@
 """Training batches that follow episodes, dwell on hard frames and feed on the model's own."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -155,6 +156,6 @@ def _shift_patch(frame: Tensor, moved: Tensor, rng: np.random.Generator) -> None
     centre = rng.choice(places) if len(places) else 0
     if (abs(places - centre) <= PATCH_RADIUS + 1).all(1).sum() >= LARGE_MOVE:
         radii = rng.integers(1, PATCH_RADIUS + 1, 2)
-        patch = ..., *map(slice, np.maximum(centre - radii, 0), centre + radii)
+        patch: Any = ..., *map(slice, np.maximum(centre - radii, 0), centre + radii)
         shifts = rng.integers(-PATCH_SHIFT, PATCH_SHIFT + 1, 2).tolist()
         frame[patch] = frame.roll(shifts, (1, 2))[patch]

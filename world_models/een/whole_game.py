@@ -10,6 +10,10 @@ from eendream.models.protocol import Latent, Prediction, State, WorldModel, put_
 from eendream.models.wrappers import Wrapper
 
 
+def knows_lives(model: WorldModel) -> bool:
+    return isinstance(model, EEN) and bool(model.start_lives.any())
+
+
 class WholeGame(Wrapper):
     """It starts as the recorded games did, and goes on after as many ends as they did.
 
@@ -17,7 +21,7 @@ class WholeGame(Wrapper):
     """
 
     def __init__(self, model: WorldModel) -> None:
-        if not isinstance(model, EEN) or not model.start_lives.any():
+        if not (isinstance(model, EEN) and knows_lives(model)):
             raise InputError(
                 "This model has no record of its games' lives, which whole_game needs. "
                 "Train it on with `eendream train een DATA --start-from MODEL`."

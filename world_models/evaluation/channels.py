@@ -16,7 +16,7 @@ WARM_UP, DRAWS, SHOWN_CHANNELS = 32, 32, 12
 
 
 class ARX:
-    """The least-squares linear model of the next vector, from the last `order` and their actions."""
+    """The least-squares model of the next vector, from the last `order` and their actions."""
 
     def __init__(self, data: Episodes, order: int) -> None:
         self.data, self.order = data, order

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from eendream.episodes import Episodes
 from eendream.errors import InputError
@@ -22,6 +21,7 @@ from eendream.models.protocol import (
     WorldModel,
     require_frames,
 )
+from eendream.progress import progress
 from eendream.recipe import as_array
 
 BATCH_VALUES, LARGEST_BATCH, GPU_FACTOR = 128 * 84 * 84, 4096, 16
@@ -43,7 +43,7 @@ class Batch:
     future_frames: Any = None
 
     def rows(self, which: slice) -> "Batch":
-        return Batch(*(x if x is None else x[which] for x in vars(self).values()))
+        return Batch(**{name: x[which] for name, x in vars(self).items() if x is not None})
 
 
 def on_device(model: WorldModel, array: np.ndarray) -> torch.Tensor:
@@ -98,7 +98,7 @@ def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batc
 def batches(model: WorldModel, positions: np.ndarray) -> Iterator[np.ndarray]:
     values = BATCH_VALUES * (1 if model.latents.is_cpu else GPU_FACTOR)
     size = np.clip(values // math.prod(model.recipe.frame_shape), 1, LARGEST_BATCH)
-    for first in tqdm(range(0, len(positions), size), "batches", delay=3, leave=False):
+    for first in progress(range(0, len(positions), size), "batches", delay=3, leave=False):
         yield positions[first : first + size]
 
 

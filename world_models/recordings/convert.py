@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from eendream import layouts, spaces, storage
 from eendream.episodes import Episodes
 from eendream.errors import InputError, require_range
 from eendream.evaluation.pictures import frame_shape_for
+from eendream.progress import progress
 from eendream.recipe import NO_ACTIONS, PICTURES, VECTORS, Recipe
 from eendream.recordings import minari
 from eendream.recordings.actions import with_actions_of
@@ -61,7 +61,7 @@ def convert(
 
     if not recipe.vector:
         scale.to_bytes(next(found.recordings[0].frames()))  # a refusal should leave no folder
-    shown = tqdm(rows(), "convert", sum(map(len, plans)), leave=False)
+    shown = progress(rows(), "convert", sum(map(len, plans)), leave=False)
     settings = {} if recipe.source == "crane" else {"every": wanted.every}
     write_rows(Path(out), recipe, settings, shown, splits)
     print((data := Episodes(out)).summary(_origins(found, scale)))

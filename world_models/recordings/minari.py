@@ -12,11 +12,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict
-from tqdm import tqdm
 
 from eendream import layouts, spaces, storage
 from eendream.episodes import Data, Episodes, open_data
 from eendream.errors import InputError, optional_module, require_range
+from eendream.progress import progress
 from eendream.recipe import Recipe
 from eendream.recordings.recording import LARGEST_ARRAY, Collection, Framing, Recording, Steps
 from eendream.splits import frame_splits, spans_of
@@ -154,7 +154,7 @@ def _buffers(data: Episodes, spans: list[tuple[int, int]]) -> Iterator[Any]:
     from minari.data_collector import EpisodeBuffer
 
     size = max(CHUNK_BYTES // math.prod(data.recipe.frame_shape), 1)
-    for number, (start, stop) in enumerate(tqdm(spans, "export", leave=False)):
+    for number, (start, stop) in enumerate(progress(spans, "export", leave=False)):
         for first in range(start + 1, stop, size):
             steps = np.arange(first, min(first + size, stop))
             frames = data.frames(np.r_[start, steps] if first == start + 1 else steps)

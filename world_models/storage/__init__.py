@@ -23,4 +23,4 @@ from eendream.storage.folders import (
     shipped,
     write_config,
 )
-from eendream.storage.tensors import halved, read_tensors, write_tensors
+from eendream.storage.tensors import halved, read_notes, read_tensors, write_tensors

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
@@ -15,6 +13,7 @@ from eendream.storage.privacy import without_paths
 FORMAT = 5
 
 Config = dict[str, Any]
+Tensors = dict[str, Any]  # torch loads only with them, so that commands start quickly
 
 # Format 3 took the field's words. These are patterns of the older names.
 SETTINGS_3 = {
@@ -70,8 +69,10 @@ def migrate_config(config: Config, folder: Path) -> Config:
     return config
 
 
-def migrate_tensors(tensors: dict[str, Tensor], stored_format: int) -> dict[str, Tensor]:
+def migrate_tensors(tensors: Tensors, stored_format: int) -> Tensors:
     """Weights or a checkpoint. Files of formats 1 and 2 do not tell which they have."""
+    import torch
+
     if stored_format < 3:
         tensors = _tensors_3(tensors)
     if stored_format < 4 and "start_indices" in tensors:
@@ -88,7 +89,9 @@ def migrate_tensors(tensors: dict[str, Tensor], stored_format: int) -> dict[str,
     return tensors
 
 
-def _tensors_3(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def _tensors_3(tensors: Tensors) -> Tensors:
+    import torch
+
     if "start_frames" in tensors:  # format 1 has them unpacked
         packed = bytearray(zlib.compress(tensors.pop("start_frames").numpy().tobytes(), 1))
         tensors["packed_start_frames"] = torch.frombuffer(packed, dtype=torch.uint8)

@@ -6,28 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
-import torch
 
 from eendream.errors import InputError, require_range
 from eendream.storage.files import reading, writing
-from eendream.storage.migrations import FORMAT, migrate_tensors
+from eendream.storage.migrations import FORMAT, Tensors, migrate_tensors
 
 LARGEST_TENSORS = 2**33  # bytes
 
 
-def write_tensors(path: Path, tensors: dict[str, torch.Tensor], notes: Any = None) -> None:
+def write_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
     """Store tensors, and with them any `notes` that JSON can hold."""
+    from safetensors.torch import save
+
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     if not _finite(plain):
         raise InputError(f"Training diverged: some weights are not finite. {path} is unchanged.")
     metadata = {"notes": json.dumps(notes), "format": str(FORMAT)}
     metadata["checksum"] = _checksum(plain, metadata["notes"])
     with writing(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(plain, metadata))
+        temporary.write_bytes(save(plain, metadata))
 
 
-def halved(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def halved(weights: Tensors) -> Tensors:
     """With the matrices in 16 bits. They are the bulk, and hold no tiny statistics."""
     return {
         name: x.half() if x.dim() > 1 and x.is_floating_point() else x
@@ -35,7 +35,7 @@ def halved(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     }
 
 
-def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
+def read_tensors(path: Path) -> tuple[Tensors, Any]:
     with reading(path):
         require_range("Its size in bytes", path.stat().st_size, 0, LARGEST_TENSORS)
         with safetensors.safe_open(path, "pt") as file:
@@ -49,12 +49,19 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
         return tensors, json.loads(metadata["notes"])
 
 
-def _checksum(tensors: dict[str, torch.Tensor], notes: str) -> str:
+def read_notes(path: Path, *names: str) -> tuple[dict[str, Any], Any]:
+    """Its notes, after those of the named arrays that it has. Quick, and so unchecked."""
+    with reading(path), safetensors.safe_open(path, "np") as file:
+        arrays = {name: file.get_tensor(name) for name in {*names} & {*file.keys()}}
+        return arrays, json.loads(file.metadata()["notes"])
+
+
+def _checksum(tensors: Tensors, notes: str) -> str:
     total = zlib.crc32(notes.encode())
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].numpy().tobytes(), total)
     return str(total)
 
 
-def _finite(tensors: dict[str, torch.Tensor]) -> bool:
+def _finite(tensors: Tensors) -> bool:
     return all(tensor.isfinite().all() for tensor in tensors.values())
