@@ -7,11 +7,13 @@ setup: .venv/.installed
 
 .venv/.core: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
+	@echo "On Linux, torch brings gigabytes of CUDA. Without a GPU, press Ctrl-C, install PyTorch's"
+	@echo "CPU build with $(BIN)/pip as its 'Get Started' page says, and repeat this command."
 	$(BIN)/pip install --no-compile --constraint constraints.txt --editable .
 	touch $@
 
 .venv/.installed: .venv/.core
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[test,carracing,minari,pusht]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[test,carracing,minari,mujoco,pusht]'
 	$(BIN)/pip install --constraint constraints.txt --no-deps flappy-bird-gymnasium gym-pusht
 	touch $@
 

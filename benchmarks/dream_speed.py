@@ -1,69 +1,78 @@
-"""The Breakout dream against the emulator, on the same cores: python benchmarks/dream_speed.py"""
+"""Every shipped dream against the thing that it imitates: python benchmarks/dream_speed.py
 
+Only the environments' own time counts, and not the player's. It takes about 3 minutes.
+"""
+
+import inspect
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import ale_py
 import gymnasium as gym
 import numpy as np
 
-DREAM, REAL = "eendream:EENDream-Breakout-v0", "eendream:EENReal-Breakout-v0"
-SECONDS, ROUNDS = 2.0, 3
-MEMORY_PROBE = """
-import resource, sys, gymnasium as gym
-envs = gym.make_vec(sys.argv[1], int(sys.argv[2]))
-envs.reset(seed=0)
-for _ in range(30):
-    envs.step(envs.action_space.sample())
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-"""
-IMPORT_PROBE = """
-import time, gymnasium
+from eendream.agents.agent import load_agent, usual_agent
+from eendream.envs.real import crane
+
+BATCH, SECONDS, WARM_UP_STEPS = 64, 2.0, 60
+ATARI = "Breakout", "Seaquest", "Pong", "Boxing"
+OTHERS = "FlappyBird", "PushT", "CarRacing"
+FIRST_STEP = """
+import time, gymnasium as gym
 start = time.perf_counter()
-import eendream
+env = gym.make("eendream:EENDream-Breakout-v0")
+env.reset(), env.step(1)
 print(time.perf_counter() - start)
 """
 
 
-def steps_per_second(env: Any, seconds: float) -> float:
-    count, steps, start = getattr(env, "num_envs", None), 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
-        if count is None and (terminated or truncated):
-            env.reset()
-        steps += count or 1
-    return steps / elapsed
+def steps_per_second(envs: Any, agent: Any, warm_up: int) -> float:
+    rng, (observations, _) = np.random.default_rng(0), envs.reset(seed=0)
+    seconds: list[float] = []
+    while sum(seconds[warm_up:]) < SECONDS:
+        actions, start = agent.act(observations, rng), time.perf_counter()
+        observations = envs.step(actions)[0]
+        seconds.append(time.perf_counter() - start)
+    return envs.num_envs / float(np.mean(seconds[warm_up:]))
 
 
-def probe(code: str, *arguments: object) -> float:
-    return float(subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)]))
+def compare(title: str, dreams: Any, real: Any, recipe: Any, warm_up: int = WARM_UP_STEPS) -> None:
+    cells = []
+    for player in dict.fromkeys(["random", usual_agent(recipe)]):
+        agent = load_agent(player, recipe)
+        ours, theirs = (steps_per_second(envs, agent, warm_up) for envs in (dreams, real))
+        cells.append(f"{ours:8,.0f} /{theirs:6,.0f} = {ours / theirs:5.2f}")
+    print(f"{title:16}", *cells, sep="   ", flush=True)
+    real.close()
+
+
+def uncached_crane() -> gym.Env:
+    crane.picture_at = inspect.unwrap(crane.picture_at)
+    return crane.CraneEnv()
+
+
+def in_two_processes(make: Any) -> Any:
+    return gym.vector.AsyncVectorEnv([make] * 2, context="spawn")
 
 
 def main() -> None:
-    # Probes run first: a child's peak memory starts from its parent's.
-    memory = {count: probe(MEMORY_PROBE, DREAM, count) for count in (64, 640)}
-    importing = np.median([probe(IMPORT_PROBE) for _ in range(5)])
-    envs = {
-        "dream": gym.make(DREAM),
-        "twin": gym.make(REAL),
-        "dream x64": gym.make_vec(DREAM, 64),
-        "AtariVectorEnv x64": ale_py.AtariVectorEnv("breakout", 64),
-        "dream x640": gym.make_vec(DREAM, 640),
-    }
-    for env in envs.values():
-        env.reset(seed=0)
-        steps_per_second(env, SECONDS)  # to warm up, and to get the balls into play
-    rounds = [[steps_per_second(env, SECONDS) for env in envs.values()] for _ in range(ROUNDS)]
-    rate = dict(zip(envs, np.median(rounds, axis=0), strict=True))
-    for name, value in rate.items():
-        print(f"{name:20}{value:8.0f} steps/s")
-    print(f"batched, dream / emulator: {rate['dream x64'] / rate['AtariVectorEnv x64']:.2f}")
-    print(f"single, dream / twin:      {rate['dream'] / rate['twin']:.2f}")
-    print(f"time, 640 / 64:            {10 * rate['dream x64'] / rate['dream x640']:.2f}")
-    print(f"peak memory, 640 / 64:     {memory[640] / memory[64]:.2f}")
-    print(f"import eendream:           {1000 * importing:.1f} ms")
+    print(f"{'steps a second':19}{'random: dream / real':27}the source's own player")
+    for name in ATARI + OTHERS:
+        dreams: Any = gym.make_vec(f"EENDream-{name}-v0", BATCH)
+        if name in ATARI:
+            real = ale_py.AtariVectorEnv(name.lower(), BATCH)
+        else:
+            real = in_two_processes(partial(gym.make, f"eendream:EENReal-{name}-v0"))
+        compare(f"{BATCH} {name}", dreams, real, dreams.recipe)
+    dreams = gym.make_vec("CraneDream-v0", BATCH)
+    compare(f"{BATCH} cranes", dreams, in_two_processes(uncached_crane), dreams.recipe, 2)
+    one = [gym.make_vec(f"EEN{x}-Breakout-v0", 1, "sync") for x in ("Dream", "Real")]
+    compare("1 Breakout", *one, one[0].envs[0].unwrapped.recipe)
+    seconds = float(subprocess.check_output([sys.executable, "-c", FIRST_STEP]))
+    print(f"The first gym.make and step, with a warm cache: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from eendream.agents import scripted
-from eendream.agents.agent import load_agent
+from eendream.agents.agent import load_agent, usual_agent
 from eendream.envs.sources import SOURCES
 
 EPISODES, STEPS, MOMENTS = 12, 300, (10, 30, 100, 300)
@@ -47,6 +47,15 @@ def has_one_road(frame):
     return 0.12 < road.mean() < 0.55 and largest(road) > 0.8 * road.sum()
 
 
+def has_both_boxers(frame):
+    ring = frame[0, 14:72, 15:69]
+    return all(35 <= largest(mask) <= 130 for mask in (ring > 170, ring < 80))
+
+
+def has_both_paddles(frame):
+    return all(5 <= (frame[0, 14:77, x : x + 4] > 110).sum() <= 30 for x in (7, 73))
+
+
 def things_in_the_sea(frame):
     return np.count_nonzero(blob_sizes(frame[0, 25:62] > 70) >= 5)
 
@@ -60,6 +69,8 @@ def gap_height(frame):
 
 MEASURES = {"seaquest": things_in_the_sea, "flappybird": gap_height}
 WHOLE = {
+    "pong": has_both_paddles,
+    "boxing": has_both_boxers,
     "seaquest": has_submarine,
     "flappybird": has_bird_and_gaps,
     "pusht": has_pusher_and_block,
@@ -69,7 +80,7 @@ WHOLE = {
 
 def play(name, env_id):
     source, env, rng = SOURCES[name], gym.make(env_id), np.random.default_rng(0)
-    agent = load_agent(source.agent, source.recipe)
+    agent = load_agent(usual_agent(source.recipe), source.recipe)
     whole, rewards, ends = {moment: [] for moment in MOMENTS}, [], 0
     measure, measured = MEASURES.get(name), []
     for seed in range(EPISODES):

@@ -1,6 +1,7 @@
 """From a machine's log to its dream."""
 
 import json
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -133,3 +134,18 @@ def test_a_dict_of_vectors_comes_back_as_that(tmp_path, capsys):
     assert envs.reset(seed=0)[0] in envs.observation_space
     eendream.train_agent("EENDream-v0", tmp_path / "agent", Budget(steps=200), model=model)
     assert eendream.score_agent(tmp_path / "agent", Arm, 2)["steps"] > 0
+
+
+def test_the_manual_holds_a_set_point_on_the_true_plant(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, names = (Path(__file__).parents[1] / "docs/machines.md").read_text(), {}
+    code = text.partition("```python")[2].partition("```")[0]
+    exec(code.replace("steps=200))", f"steps=200), seed={SEED})"), names)
+    assert np.abs(np.subtract(names["temperatures"][30:], 50)).mean() < 1.5
+
+
+def test_a_mujoco_dream_beats_copying(tmp_path):
+    data = eendream.record("Hopper-v5", tmp_path / "data", 2000)
+    eendream.train_een(data, tmp_path / "model", budget=Budget(steps=60), seed=SEED)
+    figures = eendream.evaluate_rollout(tmp_path / "model", data, horizon=3, outcome_samples=64)
+    assert np.median(np.divide(figures["rmse"]["een"], figures["rmse"]["copy_last"])) < 0.4

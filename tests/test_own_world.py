@@ -18,6 +18,7 @@ from eendream.een.train import train_een
 from eendream.envs.make import find_source, make_twin
 from eendream.episodes import Episodes
 from eendream.models import load_model
+from eendream.models.wrappers import Pessimistic
 from eendream.recipe import NO_ACTIONS, Recipe
 from eendream.shards import write_episodes
 
@@ -119,16 +120,16 @@ def test_a_vector_dream_has_chance_only_where_the_world_has(walk, tmp_path):
     assert np.abs(rewards - places[:, 0]).mean() < 0.2 and ends[high].all() and not ends[low].any()
 
 
-def test_a_dream_ends_far_from_its_data_where_an_end_is_a_loss(tmp_path, run):
+def test_a_pessimistic_dream_ends_far_from_its_data(tmp_path, run):
     run("collect", "CartPole-v1", "--steps", 2000, "--out", tmp_path / "data")
     train_een(
         Episodes(tmp_path / "data"), tmp_path / "model", TINY_VECTOR, Budget(steps=300), seed=SEED
     )
-    env = gym.make("EENDream-v0", model=tmp_path / "model")
+    env = gym.make("EENDream-v0", model=Pessimistic(load_model(tmp_path / "model"), 0.99))
     for place, ends in (0, False), (2.4, True), (-2.4, True):
         env.reset(options={"observations": np.float32([[place, 0, 0, 0]])})
         observation, reward, ended, *_ = env.step(1)
-        assert (reward, ended) == (1, ends)
+        assert (reward, ended) == (not ends, ends)
         assert ends or observation == pytest.approx([0, 0.195, 0, -0.293], abs=0.01)
 
 
@@ -221,5 +222,7 @@ def test_a_model_that_starts_from_another_knows_the_new_range(walk, tmp_path):
     train_een(walk, tmp_path / "old", TINY_VECTOR, Budget(steps=1))
     options = {"budget": Budget(steps=1), "start_from": tmp_path / "old"}
     train_een(Episodes(tmp_path / "far"), tmp_path / "new", TINY_VECTOR, **options)
-    old, new = (load_model(tmp_path / name).data_range.ravel().tolist() for name in ("old", "new"))
-    assert new == [old[0], 50]
+    old, new = (gym.make("EENDream-v0", model=tmp_path / name) for name in ("old", "new"))
+    for env in old, new:
+        env.reset(options={"observations": np.float32([[45]])})
+    assert new.step([0.0])[4]["uncertainty"] < 1 < old.step([0.0])[4]["uncertainty"]

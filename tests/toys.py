@@ -8,6 +8,7 @@ import numpy as np
 
 from eendream.budget import Budget
 from eendream.een.presets import find_preset
+from eendream.een.tiled.model import usual_rate
 from eendream.envs.base import FrameEnv
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
@@ -18,7 +19,7 @@ FORK = Recipe("fork", "none", (1, 16, 16), context=2, actions=("WAIT", "GO"))
 CUE = Recipe("cue", "none", (1, 36, 36), context=2, actions=("DARK", "BRIGHT"))
 # The default presets, with only their sizes changed. The paper's has a rate for a short run too.
 SMALL = {"tile": 4, "reach": 1, "embedding": 32, "width": 48, "depth": 2, "marks": 2, "radius": 4}
-TINY_TILED = find_preset("dream", FORK, batch=32, **SMALL)
+TINY_TILED = find_preset("dream", FORK, batch=32, rate=usual_rate(SMALL["width"]), **SMALL)
 TINY_VECTOR = find_preset("vector", replace(FORK, frame_shape=(1,)), batch=64, features=32)
 TINY_CONV = find_preset(
     "paper", FORK, batch=32, rate=4e-3, predicted=1, features=16, hidden=32, actions=True

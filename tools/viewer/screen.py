@@ -129,7 +129,7 @@ class Screen:
         for _, row, column in marks or ():
             centre = panel.topleft + zoom * np.array([column + 0.5, row + 0.5])
             pygame.draw.circle(self.surface, ACCENT, centre.tolist(), 3 * zoom, 1)
-        for number, value in enumerate(z[: MOST_BARS * (marks is None)].clip(-1, 1)):
+        for number, value in enumerate(z[: MOST_BARS * (marks is None)].clip(-1, 1).tolist()):
             bar = Rect(panel.left + 16 + 6 * number, panel.bottom + LINE / 2, 4, -9 * value)
             bar.normalize()
             pygame.draw.rect(self.surface, ACCENT, bar.inflate(0, 1))

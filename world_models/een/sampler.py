@@ -59,7 +59,10 @@ class Sampler(nn.Module):
         jumps = (positions < 0) | (rng.random(len(positions)) < 1 / self.lengths)
         # A stream that runs out wraps round to its episode's start, or starts would be rare.
         wraps = ~jumps & (positions + model.predicted >= data.stops[episodes])
-        positions[wraps] = data.starts[episodes[wraps]]
+        # After a short one it goes on to the next, so as not to repeat one outcome over and over.
+        following = self.choices[self.choices.searchsorted(positions) % len(self.choices)]
+        short = data.stops[episodes] - data.starts[episodes] < self.preset.stream_length
+        positions[wraps] = np.where(short, following, data.starts[episodes])[wraps]
         self._land(np.flatnonzero(jumps), rng)
         fresh = np.flatnonzero(jumps | wraps)
         if len(fresh):

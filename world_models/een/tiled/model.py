@@ -58,6 +58,11 @@ DREAM = Preset(
 )
 
 
+def usual_rate(width: int) -> float:
+    """Muon moves each weight alike, so a wider layer's output moves further."""
+    return DREAM.rate * (DREAM.model.width / width) ** 0.5
+
+
 class TiledEEN(EEN):
     """Besides frames and actions, its state has a motion history: how lately each pixel changed."""
 
@@ -99,7 +104,8 @@ class TiledEEN(EEN):
         changes = np.abs(data.frames(positions + 1).astype(np.int16) - data.frames(positions))
         moving = (grid.cut(torch.from_numpy(changes)).amax(2) > TOLERANCE).sum() / len(positions)
         affordable = 4 * round(BATCH_TILES / (FRAME_COST + float(moving)) / 4)
-        return replace(preset, batch=batch or max(affordable, SMALLEST_BATCH))
+        batch = batch or max(affordable, SMALLEST_BATCH)
+        return replace(preset, batch=batch, rate=rate or usual_rate(preset.model.width))
 
     @classmethod
     def variant(cls, config: Any, fast: bool) -> type[EEN]:
