@@ -146,6 +146,6 @@ def test_the_manual_holds_a_set_point_on_the_true_plant(tmp_path, monkeypatch):
 
 def test_a_mujoco_dream_beats_copying(tmp_path):
     data = eendream.record("Hopper-v5", tmp_path / "data", 2000)
-    eendream.train_een(data, tmp_path / "model", budget=Budget(steps=60), seed=SEED)
+    eendream.train_een(data, tmp_path / "model", budget=Budget(steps=200), seed=SEED)
     figures = eendream.evaluate_rollout(tmp_path / "model", data, horizon=3, outcome_samples=64)
     assert np.median(np.divide(figures["rmse"]["een"], figures["rmse"]["copy_last"])) < 0.4

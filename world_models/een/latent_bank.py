@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from eendream.een.base import EEN
 from eendream.episodes import Episodes, evenly_spaced
 from eendream.models.rollouts import batches, encoded_latents, on_device, real_state
+from eendream.splits import Split
 
 START_VALUES, LATENT_VALUES = 2 * 2**20, 2**17
 FEWEST_STARTS, MOST_STARTS = 32, 1000
@@ -50,12 +52,22 @@ def store_novelty(model: EEN, data: Episodes, count: int) -> None:
 
 @torch.no_grad()
 def calibrate(model: EEN, data: Episodes, count: int) -> None:
-    """Scale the uncertainty, so that the `USUAL_SHARE` of held-out steps are under 1."""
-    parts = []
-    for batch in batches(model, evenly_spaced(data.positions("validation"), count)):
-        actions = on_device(model, data.actions(batch + 1))
-        parts.append(model.surprises(real_state(model, data, batch), actions))
-    surprises = torch.cat(parts)
-    scales = surprises.quantile(USUAL_SHARE, dim=0).clamp(min=1e-6)
-    together = (surprises / scales).amax(1).quantile(USUAL_SHARE, interpolation="higher")
+    """Scale the uncertainty, so that the `USUAL_SHARE` of held-out steps are under 1.
+
+    The same must hold for the training steps, as a few held-out ones may all be alike.
+    """
+
+    def surprises(split: Split) -> Tensor:
+        parts = []
+        for batch in batches(model, evenly_spaced(data.positions(split), count)):
+            actions = on_device(model, data.actions(batch + 1))
+            parts.append(model.surprises(real_state(model, data, batch), actions))
+        return torch.cat(parts)
+
+    def usual(samples: list[Tensor]) -> Tensor:
+        highs = [x.quantile(USUAL_SHARE, dim=0, interpolation="higher") for x in samples]
+        return torch.maximum(*highs).clamp(min=1e-6)
+
+    scales = usual(both := [surprises("validation"), surprises("train")])
+    together = usual([(x / scales).amax(1) for x in both])
     model.uncertainty_scales = scales * together.clamp(min=1) * 1.001  # so that ties are under 1
