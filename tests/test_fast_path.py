@@ -57,7 +57,9 @@ def test_on_random_weights_and_padded_colour_frames(context, bounds, mode):
     assert same > 0.95 and marked > 0.1
 
 
-@pytest.mark.parametrize("name", ["breakout", "seaquest", "flappybird", "pusht", "carracing"])
+@pytest.mark.parametrize(
+    "name", ["breakout", "seaquest", "pong", "boxing", "flappybird", "pusht", "carracing"]
+)
 def test_on_each_shipped_model(name):
     model, rng = load_model(name), np.random.default_rng(0)
     state = model.stored_start(torch.arange(32))

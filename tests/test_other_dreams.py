@@ -1,4 +1,4 @@
-"""The shipped dreams of Seaquest, Flappy Bird, PushT and CarRacing, against their simulators."""
+"""The shipped dreams other than Breakout, against their simulators."""
 
 import gymnasium as gym
 import numpy as np
@@ -19,11 +19,28 @@ def both(name, lead, actions, seed=0):
     return [real.unwrapped.recipe.newest_frame(x).astype(int) for x in ends]
 
 
-@pytest.mark.parametrize("name", ["seaquest", "flappybird", "pusht", "carracing"])
+@pytest.mark.parametrize("name", ["seaquest", "pong", "flappybird", "pusht", "carracing"])
 def test_it_beats_copying_at_1_and_10_steps(name, tmp_path):
     data = record(name, tmp_path, 400, seed=77)
     scores = metrics.rollout_errors(load_model(name), data, None, 24, 10, "sampled", 0)["psnr"]
     assert all(scores["een"][at] > scores["copy_last"][at] + 1 for at in (0, 9))
+
+
+def test_both_boxers_stay_whole():
+    envs, rng = gym.make_vec("EENDream-Boxing-v0", 8), np.random.default_rng(0)
+    real = [x.shape[1] for x in scripted.boxers(envs.reset(seed=0)[0][0, -1:])]
+    stacks = [envs.step(rng.integers(18, size=8))[0] for _ in range(200)][-1]
+    shares = (
+        np.array([[x.shape[1] for x in scripted.boxers(stack[-1:])] for stack in stacks]) / real
+    )
+    assert np.mean((shares > 0.5) & (shares < 1.7)) > 0.85
+
+
+def test_a_parked_car_is_not_paid():
+    envs = gym.make_vec("EENDream-CarRacing-v0", 8)
+    envs.reset(seed=0)
+    rewards = [envs.step(np.tile([0.0, -1.0], (8, 1)))[1] for _ in range(40)]
+    assert np.mean(rewards[5:]) < 0
 
 
 def submarines(action):
