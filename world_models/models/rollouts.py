@@ -76,8 +76,8 @@ def observed_state(model: WorldModel, observations: Any, actions: Any = None) ->
     stacks = recipe.frames(seen)
     frames = np.concatenate([stacks[:1, 0].repeat(model.history, 0), stacks[:-1, 0], stacks[-1]])
     state = model.start(*(on_device(model, x[None, -model.history :]) for x in (frames, taken)))
-    begins = len(seen) == 1 and (stacks == stacks[:, :1]).all()
-    return with_timers(state, on_device(model, np.full((1, 2), 0 if begins else UNKNOWN_TIME)))
+    age = len(seen) - 1 if (stacks[0] == stacks[0, :1]).all() else UNKNOWN_TIME
+    return with_timers(state, on_device(model, np.full((1, 2), age)))
 
 
 def real_batch(model: WorldModel, data: Episodes, positions: np.ndarray) -> Batch:
