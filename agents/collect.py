@@ -23,6 +23,7 @@ MOST_WORKERS, STEPS_A_WORKER = 8, 10_000  # an agent is far quicker on a batch
 EXPLORATION_CHANCES = (0.0, 0.01, 0.03, 0.15)
 LONGEST_HOLD = 500
 LAZY_STARTS = 0.35  # the share of episodes that begin with a hold, of any length up to that
+NARROW_STARTS, FEW_ACTIONS = 0.2, 3  # likewise with random play among a few discrete actions
 
 
 class Worker:
@@ -42,7 +43,7 @@ class Worker:
         if self.held_steps == 0 and self.rng.random() < self.chance:
             self._hold(min(self.rng.zipf(1.75), LONGEST_HOLD))
         if self.held_steps > 0:
-            action, self.held_steps = self.held, self.held_steps - 1
+            action, self.held_steps = self.rng.choice(self.held), self.held_steps - 1
         action = self.recipe.checked_actions(action)
         self.observation, reward, terminated, truncated, _ = self.env.step(action)
         frame = self.recipe.newest_frame(self.observation)
@@ -64,11 +65,13 @@ class Worker:
         self.steps = []
         self.chance, self.held_steps = self.explores * self.rng.choice(EXPLORATION_CHANCES), 0
         # Doing nothing is the first cheat that an agent tries, so the dream must know its price.
-        if self.explores and self.rng.random() < LAZY_STARTS:
-            self._hold(int(LONGEST_HOLD ** self.rng.random()))
+        luck = self.rng.random() if self.explores else 1
+        if luck < LAZY_STARTS + NARROW_STARTS * (not self.recipe.continuous):
+            count = 1 if luck < LAZY_STARTS else FEW_ACTIONS
+            self._hold(int(LONGEST_HOLD ** self.rng.random()), count)
 
-    def _hold(self, steps: int) -> None:
-        self.held, self.held_steps = self.recipe.random_actions(self.rng), steps
+    def _hold(self, steps: int, count: int = 1) -> None:
+        self.held, self.held_steps = self.recipe.random_actions(self.rng, count), steps
         if self.recipe.bounds is not None:  # a lazy policy holds a bound, or the middle
             low, high = np.transpose(self.recipe.bounds)
             plain = low + (high - low) * self.rng.integers(3, size=len(low)) / 2

@@ -68,12 +68,12 @@ def evaluate_twin(
     totals, cells = {}, []
     with real:
         recipe.require_same(recipe_of(real), model_name(model), "the real environment")
-        sample = [_pair(real, None, plans["random"](rng, steps), rng)[0].frames for _ in range(3)]
-        amount = _amount(np.concatenate(sample))
+        runs = [_run(real, real.reset(seed=x)[0], plans["random"](rng, steps)) for x in range(3)]
+        amount = _amount(np.concatenate([run.frames for run in runs]))
         for name, plan in progress(plans.items(), "policies", leave=False):
             sums = []
             for number in range(episodes):
-                runs = _pair(real, dream, plan(rng, steps), rng)
+                runs = _pair(real, dream, plan(rng, steps), int(rng.integers(2**31)))
                 sums.append([amount(run) for run in runs])
                 cells += _strips(name, runs) if number == 0 else []
             totals[name] = np.array(sums)
@@ -100,16 +100,10 @@ def _plans(recipe: Recipe) -> dict[str, Plan]:
     return plans
 
 
-def _pair(
-    real: gym.Env, dream: gym.Env | None, actions: np.ndarray, rng: np.random.Generator
-) -> list[Run]:
-    seed = int(rng.integers(2**31))
+def _pair(real: gym.Env, dream: gym.Env, actions: np.ndarray, seed: int) -> list[Run]:
     first, _ = real.reset(seed=seed)
-    runs = [_run(real, first, actions)]
-    if dream is not None:
-        dream.reset(seed=seed, options={"observations": [first]})
-        runs.append(_run(dream, first, actions))
-    return runs
+    dream.reset(seed=seed, options={"observations": [first]})
+    return [_run(env, first, actions) for env in (real, dream)]
 
 
 def _run(env: gym.Env, first: np.ndarray, actions: np.ndarray) -> Run:

@@ -19,21 +19,26 @@ from eendream.budget import Budget
 from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream, short_horizon
 from eendream.envs.sb3 import DreamVecEnv
 from eendream.errors import InputError
+from eendream.models.stored import model_recipe
 from eendream.recipe import ATARI, Recipe
 from eendream.training.devices import pick_device
 from eendream.training.muon import Muon
 
 Algorithm = Literal["a2c", "ppo"]
 
-REAL_ENVIRONMENTS, DREAMS = 16, 64
-LEARNING_RATE, SMALL_RATE = 7e-4, 1.5e-3
+REAL_ENVIRONMENTS, DREAMS, VECTOR_DREAMS = 16, 64, 256
+REAL_RATE, DREAM_RATE = 7e-4, 2e-3
 WARM_UP_STEPS = 50  # of random play, which show a policy the spread of vectors
 OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
-SETTINGS: dict[str, tuple[type[A2C | PPO], dict[str, Any]]] = {
+# Each with the steps of all environments in one rollout, and its other settings.
+SETTINGS: dict[str, tuple[type[A2C | PPO], int, dict[str, Any]]] = {
     # Unnormalised, the small advantages of a game with many actions lose to the entropy bonus.
-    "a2c": (A2C, {"n_steps": 16, "vf_coef": 0.5, "normalize_advantage": True}),
-    "ppo": (PPO, {"n_steps": 64, "batch_size": 256, "n_epochs": 2}),
+    "a2c": (A2C, 256, {"vf_coef": 0.5, "normalize_advantage": True}),
+    "ppo": (PPO, 1024, {"batch_size": 256, "n_epochs": 2}),
 }
+DREAM_FACTOR = 2  # dreamed steps are cheap, so their rollouts are larger
+# Those of vectors cost next to nothing, and SB3's own work on a batch would outweigh them.
+VECTOR_PPO = {"n_steps": 32, "batch_size": 2048, "n_epochs": 4}
 
 
 class TrainingEnvs(VecEnvWrapper):
@@ -73,15 +78,23 @@ class TrainingEnvs(VecEnvWrapper):
 
 
 def make_envs(
-    env: EnvLike, options: dict[str, Any], device: str, discount: float | None, small: bool
+    env: EnvLike,
+    options: dict[str, Any],
+    device: str,
+    discount: float | None,
+    small: bool,
+    like: Recipe | None = None,
 ) -> TrainingEnvs:
     if is_dream(env):
         options = {"max_episode_steps": short_horizon(str(env))} | options
-        return TrainingEnvs(
-            DreamVecEnv(str(env), DREAMS, device=device, flat=True, **options), discount, small
-        )
+        vector = "model" in options and model_recipe(options["model"]).vector
+        count = VECTOR_DREAMS if vector else DREAMS
+        dreams = DreamVecEnv(str(env), count, device=device, flat=True, **options)
+        return TrainingEnvs(dreams, discount, small)
     count = 1 if isinstance(env, gym.Env) else REAL_ENVIRONMENTS
-    real = vec_env.DummyVecEnv([env_factory(env, options.pop("model", None), options)] * count)
+    real = vec_env.DummyVecEnv(
+        [env_factory(env, options.pop("model", None), options, like)] * count
+    )
     return TrainingEnvs(vec_env.VecMonitor(real), discount, small)
 
 
@@ -89,7 +102,7 @@ def make_learner(
     algorithm: Algorithm,
     envs: TrainingEnvs,
     budget: Budget,
-    rate: float,
+    rate: float | None,
     seed: int,
     device: str,
     own: Arguments,
@@ -97,23 +110,22 @@ def make_learner(
     """`own` has the user's arguments for Stable-Baselines3."""
     if algorithm not in SETTINGS:
         raise InputError(f"algorithm must be one of {', '.join(SETTINGS)}, not {algorithm!r}.")
-    recipe, (kind, settings) = envs.recipe, SETTINGS[algorithm]
+    recipe, (kind, rollout, settings) = envs.recipe, SETTINGS[algorithm]
     policy_class, options = policy_for(recipe, envs.small)
-    # Fewer environments take longer rollouts, so that an update sees enough steps.
-    length = settings["n_steps"] * (REAL_ENVIRONMENTS if envs.num_envs == 1 else 1)
-    length //= 2 if envs.num_envs == DREAMS else 1
+    dream = envs.num_envs > REAL_ENVIRONMENTS
+    peak = (DREAM_RATE if dream else REAL_RATE) if rate is None else rate
     usual = {
-        "n_steps": length,
+        "n_steps": max(rollout * (DREAM_FACTOR if dream else 1) // envs.num_envs, 8),
         "gae_lambda": 0.9 if envs.small else 0.95,
         "ent_coef": 0.0 if recipe.continuous else 0.01,
-    }
+    } | (VECTOR_PPO if dream and recipe.vector and kind is PPO else {})
     if wrong := [x for x in own or () if x in OURS or x not in signature(kind).parameters]:
         raise InputError(f"'{wrong[0]}' is no setting of {algorithm.upper()} that can be changed.")
     learner = kind(
         policy_class,
         envs,
         # Constant for the first half of the budget, then falling to zero.
-        learning_rate=lambda _: rate * min(1.0, 2 * (1 - budget.fraction)),
+        learning_rate=lambda _: peak * min(1.0, 2 * (1 - budget.fraction)),
         gamma=envs.discount,
         policy_kwargs=options,
         seed=seed,
@@ -122,7 +134,7 @@ def make_learner(
     )
     assert learner.env is not None
     policy: Any = learner.policy
-    policy.optimizer = Muon(policy, rate)
+    policy.optimizer = Muon(policy, peak)
     policy.optimizer.register_step_pre_hook(lambda *_: _require_finite_gradients(policy))
     rng, seen = np.random.default_rng(seed), [learner.env.reset()]
     for _ in range(WARM_UP_STEPS * recipe.vector):

@@ -1,25 +1,38 @@
 """Learning from few real steps: collect, train the model, train the agent in it, and again."""
 
-from dataclasses import asdict
+import math
+import time
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from eendream import storage
-from eendream.agents.agent import load_agent
+from eendream.agents.agent import AgentLike, load_agent
+from eendream.agents.callback import plot_returns
 from eendream.agents.collect import MOST_STEPS, collect
+from eendream.agents.network import stored_weights
+from eendream.agents.rank import rank_agents
 from eendream.agents.train import NoRewards, train_agent
 from eendream.budget import Budget
 from eendream.een.presets import Preset, find_preset, preset_for
-from eendream.een.train import train_een
+from eendream.een.train import fit_statistics, train_een
 from eendream.envs.make import Arguments, EnvLike, find_source
+from eendream.envs.sources import Source
 from eendream.episodes import Episodes
 from eendream.errors import require_range, require_seed
+from eendream.models import load_model
+from eendream.training.run_folder import CHECKPOINT
 
 MODEL_SHARE = 0.5  # of the minutes
-AGENT_RATE = 2e-3  # higher than usual, since each round is short
-FEWEST_STEPS = 500  # a round
+USUAL_STEPS, FEWEST_STEPS, USUAL_ROUNDS = 2000, 250, 20  # real steps a round; the most rounds
+DREAMED_PICTURES, DREAMED_VECTORS = 256, 1024  # steps that take about as long as one of training
+LEAST_NOISE = 0.4  # the spread of continuous actions, as a round begins
+FINAL_NOISE = 0.05  # the share of its spread that the chosen agent keeps
+TRIAL_EPISODES, FINALISTS = 16, 5
+
+Summary = dict[str, Any]
 
 
 def train_loop(
@@ -28,6 +41,7 @@ def train_loop(
     real_steps: int,
     *,
     minutes: float | None = None,
+    steps: int | None = None,
     rounds: int | None = None,
     env_kwargs: Arguments = None,
     preset: Preset | str | None = None,
@@ -37,58 +51,128 @@ def train_loop(
     command: str = "",
     **framing: Any,
 ) -> None:
-    """`out` becomes the newest agent's folder. Each stage has its own folder there, and resumes.
+    """`out` becomes an agent's folder. Each stage has its own folder there, and resumes.
 
-    Only `collect` touches the real source, so `out/data` holds every real step. `minutes` are
-    those of all training: by default 60 for 100,000 real steps, and in proportion.
+    Only `collect` touches the real source, so `out/data` holds every real step. `minutes` are for
+    all of it: by default 60 for 100,000 real steps, and in proportion. With `steps` of the model's
+    training in their place, a run repeats exactly.
     """
     require_seed(seed)
     minutes = 60 * real_steps / 100_000 if minutes is None else minutes
-    rounds = min(max(real_steps // 2000, 1), 4) if rounds is None else rounds
+    rounds = min(max(real_steps // USUAL_STEPS, 1), USUAL_ROUNDS) if rounds is None else rounds
     require_range("rounds", rounds, 1, 100)
-    require_range("real-steps", real_steps, FEWEST_STEPS * rounds, MOST_STEPS)
+    require_range("real-steps", real_steps, FEWEST_STEPS * (rounds + 1), MOST_STEPS)
     require_range("minutes", minutes, 0.01 * rounds, 1_000_000)
+    if steps is not None:
+        require_range("steps", steps, rounds + 1, 10**9)
     source, out = find_source(env, env_kwargs, **framing), Path(out).expanduser()
-    settings: dict[str, Any] = {"env_id": source.env_id, "real_steps": real_steps}
-    settings |= {"minutes": minutes, "rounds": rounds, "seed": seed}
-    settings["preset"] = asdict(
-        preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
-    )
-    config = {
-        "recipe": asdict(source.recipe),
-        "small": not source.recipe.vector,
-        "command": command,
-    }
-    minutes, data = minutes / rounds, out / "data"
+    plan: dict[str, Any] = {"real_steps": real_steps, "minutes": minutes, "steps": steps}
+    plan |= {"rounds": rounds, "discount": discount, "seed": seed}
+    chosen = preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
+    settings = plan | {"env_id": source.env_id, "preset": asdict(chosen)}
+    config = {"recipe": asdict(source.recipe), "small": not source.recipe.vector}
     with storage.claim(out, "agent", settings):
-        storage.write_config(out, "agent", config | {"settings": settings})
-        for number in range(1, rounds + 1):
-            folder = out / f"round-{number}"
-            if (folder / "summary.json").exists():
-                continue
-            before = (out / f"round-{number - 1}" / name for name in ("model", "agent"))
-            model, agent = (x if x.exists() else None for x in before)
-            steps = real_steps * number // rounds
-            print(f"Round {number} of {rounds}: up to {steps:,} real steps")
-            player = load_agent(agent or "random", source.recipe)
-            collect(source, player, data, steps, seed, {"agent": "loop"})
-            episodes = Episodes(data)
-            options: dict[str, Any] = {"seed": seed, "device": device, "command": command}
-            budget = Budget(MODEL_SHARE * minutes)
-            sized = preset if isinstance(preset, Preset) else preset_for(episodes, preset)
-            train_een(episodes, folder / "model", sized, budget, start_from=model, **options)
-            try:
-                options |= {"model": folder / "model", "start_from": agent, "compare": False}
-                options |= {"rate": AGENT_RATE, "discount": discount}
-                budget = Budget((1 - MODEL_SHARE) * minutes)
-                train_agent("EENDream-v0", folder / "agent", budget, **options)
-                weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
-                storage.write_tensors(out / storage.WEIGHTS, *weights)
-            except NoRewards:
-                if number == rounds:
-                    raise
-                print("No reward has come yet, so the next round plays at random too.")
-            newest = episodes.rows[-(real_steps // rounds) :]
-            collected = float(newest["reward"].sum() / max(np.count_nonzero(newest["first"]), 1))
-            summary = {"real_steps": episodes.step_count, "collected_return": collected}
-            storage.write_json(folder / "summary.json", summary)
+        storage.write_config(out, "agent", config | {"command": command, "settings": settings})
+        Loop(source, out, preset, {"device": device, "command": command}, **plan).run()
+
+
+@dataclass
+class Loop:
+    """The first round starts from nothing, so it has twice the real steps and time of another."""
+
+    source: Source
+    out: Path
+    preset: Preset | str | None
+    options: dict[str, Any]  # for both kinds of training
+    real_steps: int
+    minutes: float
+    steps: int | None
+    rounds: int
+    discount: float | None
+    seed: int
+
+    def run(self) -> None:
+        done: list[Summary] = []
+        for number in range(1, self.rounds + 1):
+            path, started = self.out / f"round-{number}" / "summary.json", time.monotonic()
+            if not path.exists():
+                summary = self._round(number, *(budgets := self._budgets(done)))
+                summary["seconds"] = time.monotonic() - started
+                summary["training_seconds"] = sum(x.seconds_done for x in budgets)
+                storage.write_json(path, summary)
+                for checkpoint in self.out.glob(f"round-{number - 1}/*/{CHECKPOINT}"):
+                    checkpoint.unlink()
+            done.append(storage.read_json(path))
+            # An agent's real return shows only in the next round, as it collects.
+            curves = {"steps": [x["real_steps"] for x in done]}
+            curves["dream"] = [x.get("dream_return") for x in done]
+            curves["real"] = [*(x["collected_return"] for x in done[1:]), None]
+            plot_returns(self.out, "real steps", curves)
+
+    def _budgets(self, done: list[Summary]) -> list[Budget]:
+        """The next round's, for the model and for the agent."""
+        share = (1 if done else 2) / (self.rounds + 1)
+        if self.steps is not None:
+            dreamed = DREAMED_VECTORS if self.source.recipe.vector else DREAMED_PICTURES
+            return [Budget(steps=round(share * self.steps) * x) for x in (1, dreamed)]
+        seconds = 60 * self.minutes * share
+        if done:  # collecting and judging take time too, and choosing the agent does at the end
+            other = done[-1]["seconds"] - done[-1]["training_seconds"]
+            left = 60 * self.minutes - sum(x["seconds"] for x in done) - FINALISTS * other
+            seconds = max(left / (self.rounds - len(done)) - other, seconds / 4)
+        return [Budget(max(x * seconds / 60, 0.001)) for x in (MODEL_SHARE, 1 - MODEL_SHARE)]
+
+    def _round(self, number: int, model_budget: Budget, agent_budget: Budget) -> Summary:
+        folder, before = (self.out / f"round-{x}" for x in (number, number - 1))
+        old_model, recipe = before / "model", self.source.recipe
+        agent: Any = load_agent(before / "agent", recipe) if (before / "agent").exists() else None
+        data, summary = self._collect(number, agent)
+        preset, options = self.preset, self.options | {"seed": (self.seed + number) % 2**31}
+        if not isinstance(preset, Preset):
+            preset = preset_for(data, preset, newest_first=True)
+        # The data moves on as the agent gets better, so the model's scales must too.
+        start = fit_statistics(load_model(old_model, fast=False), data) if number > 1 else None
+        train_een(data, folder / "model", preset, model_budget, start_from=start, **options)
+
+        if agent and recipe.continuous:
+            agent.policy.log_std.data.clamp_(min=math.log(LEAST_NOISE))
+        options |= {"model": folder / "model", "data": data, "discount": self.discount}
+        # Pessimism would keep it from trying what is new. The next round mends what was wrong.
+        options |= {"start_from": agent, "compare": False, "pessimistic": False}
+        try:
+            train_agent("EENDream-v0", folder / "agent", agent_budget, **options)
+        except NoRewards:
+            if number == self.rounds:
+                raise
+            print("No reward has come yet, so the next round plays at random too.")
+            return summary
+        weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
+        storage.write_tensors(self.out / storage.WEIGHTS, *weights)
+        if number == self.rounds:
+            self._choose()
+        return summary | {"dream_return": self._dreamed(folder / "agent", number, TRIAL_EPISODES)}
+
+    def _collect(self, number: int, agent: Any) -> tuple[Episodes, Summary]:
+        earlier, total = (self.real_steps * x // (self.rounds + 1) for x in (number, number + 1))
+        print(f"Round {number} of {self.rounds}: up to {total:,} real steps")
+        player, folder = agent or load_agent("random", self.source.recipe), self.out / "data"
+        collect(self.source, player, folder, total, self.seed, {"agent": "loop"}, agent is None)
+        rows = (data := Episodes(folder)).rows
+        new = rows[np.cumsum(~rows["first"]) > earlier * (number > 1)]
+        mean = float(new["reward"].sum() / (1 + np.count_nonzero(new["first"])))
+        return data, {"real_steps": data.step_count, "collected_return": mean}
+
+    def _choose(self) -> None:
+        """A round can make an agent worse, so the last dream picks among the last few."""
+        recipe = self.source.recipe
+        folders = (self.out / f"round-{self.rounds - x}" / "agent" for x in range(FINALISTS))
+        agents: dict[Path, Any] = {x: load_agent(x, recipe) for x in folders if x.exists()}
+        for agent in agents.values() if recipe.continuous else ():
+            agent.policy.log_std.data += math.log(FINAL_NOISE)
+        best = max(agents, key=lambda x: self._dreamed(agents[x], self.rounds, 2 * TRIAL_EPISODES))
+        storage.write_tensors(self.out / storage.WEIGHTS, stored_weights(agents[best].policy))
+        print(f"The agent of {best.parent.name} does best in the last dream: {self.out} holds it.")
+
+    def _dreamed(self, agent: AgentLike, number: int, episodes: int) -> float:
+        model = self.out / f"round-{number}" / "model"
+        return rank_agents([agent], episodes=episodes, model=model)[0]["mean"]

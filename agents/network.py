@@ -138,5 +138,19 @@ def loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
     return policy
 
 
+@torch.no_grad()
+def inherit(policy: Any, old: Any) -> None:
+    """It then acts as the `old` one does, but keeps its own scales for vectors."""
+    ours, theirs = (x.features_extractor for x in (policy, old))
+    scales = {name: x.clone() for name, x in ours.state_dict().items()}
+    policy.load_state_dict(old.state_dict())
+    if isinstance(ours, Standardised):
+        ours.load_state_dict(scales)
+        mean, std = theirs.mean.to(ours.mean), theirs.std.to(ours.std)
+        for first in policy.mlp_extractor.policy_net[0], policy.mlp_extractor.value_net[0]:
+            first.bias += first.weight @ ((ours.mean - mean) / std)
+            first.weight *= ours.std / std
+
+
 def stored_weights(policy: nn.Module) -> dict[str, Tensor]:
     return halved({key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES})

@@ -39,13 +39,9 @@ class Planner:
         for name, value in {"horizon": horizon, "plans": plans, "futures": futures}.items():
             require_range(name, value, 1, 1000)
         self.model = with_task(open_model(model), reward_fn, terminated_fn)
-        self.judge, self.horizon, self.discount = (
-            Pessimistic(self.model, discount),
-            horizon,
-            discount,
-        )
-        self.pessimistic = pessimistic
-        self.beyond: list[bool] = []  # for each plan so far, whether it began beyond the data
+        self.judge = Pessimistic(self.model, discount) if pessimistic else self.model
+        self.horizon, self.discount = horizon, discount
+        self.beyond: deque[bool] = deque(maxlen=100_000)  # whether each plan began beyond the data
         self.recipe, self.plans = self.model.recipe, plans
         self.futures = futures if self.model.noise_size else 1
         self._histories: dict[int, History] = {}
@@ -59,8 +55,7 @@ class Planner:
     @torch.no_grad()
     def values(self, state: State, plans: ndarray, rng: np.random.Generator) -> ndarray:
         """Each plan's discounted return from a state (a batch of one), over its futures."""
-        model = self.judge if self.pessimistic else self.model
-        totals = np.zeros(len(plans) * self.futures)
+        model, totals = self.judge, np.zeros(len(plans) * self.futures)
         alive, kept = np.arange(len(totals)), np.zeros(len(totals), np.int64)
         for step, actions in enumerate(plans.repeat(self.futures, axis=0).swapaxes(0, 1)):
             if len(kept) < len(totals) or step == 0:

@@ -54,6 +54,7 @@ class Dreams:
         model: ModelLike | None = None,
         latent: str = "sampled",
         data: Data | None = None,
+        starts: np.ndarray | None = None,
         device: str | None = None,
         moves: int | None = None,
         imitates: str | None = None,
@@ -68,8 +69,8 @@ class Dreams:
             raise InputError("Say which model to dream with, as in model='runs/mine'.")
         if latent not in LATENT_MODES:
             raise InputError(f"latent must be one of {', '.join(LATENT_MODES)}, not {latent!r}.")
-        if latent == "encoded" and data is None:
-            raise InputError("latent='encoded' needs data=, a folder of recorded episodes.")
+        if (latent == "encoded" or starts is not None) and data is None:
+            raise InputError("latent='encoded' and starts= need data=, a folder of episodes.")
         if moves is not None and latent != "action":
             raise InputError("moves= needs latent='action'.")
         if whole_game and (data is not None or latent == "action"):
@@ -86,6 +87,10 @@ class Dreams:
             self.model.recipe.require_same(self.data.recipe, model_name(model), self.data.name)
             usable = self.data.positions(None, self.model.predicted)
             self.data_starts = np.intersect1d(self.data.starts, usable)
+            if starts is not None:
+                if not (np.ndim(starts) == 1 and np.isin(starts, usable).all()):
+                    raise InputError("starts= must be a list of the data's positions.")
+                self.data_starts = np.asarray(starts, np.int64)
         self._positions = np.zeros(count, np.int64)  # in the data
         self.state: State = {}
 

@@ -26,6 +26,7 @@ class DreamEnv(FrameEnv):
             the agent picks it. `info["z"]` has it.
         moves: with "action", pick from this many clusters of z and not from all of it.
         data: episodes, or their folder. "encoded" reads z from their next frames.
+        starts: positions in `data` to start at, in place of its episodes' first frames.
         whole_game: go on from a game's start to its last life, and give `info["lives"]`.
         reward_fn, terminated_fn: a task of your own, in place of the learned reward and end. Each
             gets a batch of observations, actions and next observations.

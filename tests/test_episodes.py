@@ -6,6 +6,7 @@ import sys
 import time
 import tracemalloc
 from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from hypothesis import strategies as st
 from toys import FORK, MIDDLE
 
 from eendream import InputError, shards
+from eendream.agents.collect import Worker
+from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
 from eendream.recipe import Recipe
 from eendream.shards import write_episodes
@@ -166,3 +169,12 @@ def test_a_flipped_bit_in_the_config_changes_nothing_unnoticed(tmp_path):
         with suppress(InputError):
             found = vars(Episodes(tmp_path).parts[0])
             assert all(found[x] == wanted[x] for x in ("recipe", "held_out", "settings", "lengths"))
+
+
+def test_some_episodes_begin_with_play_that_leaves_actions_out():
+    worker = Worker(SOURCES["boxing"], True, np.random.default_rng(0))
+    worker.env, kinds = Mock(reset=lambda seed: (worker.observation, {})), []
+    for _ in range(2000):
+        worker._begin()
+        kinds.append(len(worker.held) if worker.held_steps else 0)
+    assert np.bincount(kinds) / 2000 == pytest.approx([0.45, 0.35, 0, 0.2], abs=0.04)

@@ -10,12 +10,14 @@ from unittest.mock import Mock
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from toys import SEED, TINY_TILED, CueEnv
 
-from eendream import storage
+from eendream import InputError, Recipe, storage
 from eendream.agents import loop
-from eendream.agents.agent import load_agent
+from eendream.agents.agent import PolicyAgent, load_agent
 from eendream.agents.evaluate import score_agent
+from eendream.agents.network import inherit, new_policy, policy_for
 from eendream.budget import Budget
 from eendream.envs.sources import SOURCES
 from eendream.episodes import Episodes
@@ -77,7 +79,44 @@ def test_the_tutorial_runs(run, tmp_path, monkeypatch):
 def test_the_loop_sizes_its_batch_to_the_data_and_waits_for_a_reward(tmp_path, monkeypatch):
     batches = []
     monkeypatch.setattr(loop, "train_een", lambda _, __, x, *a, **k: batches.append(x.batch))
+    monkeypatch.setattr(loop, "load_model", Mock())
+    monkeypatch.setattr(loop, "fit_statistics", Mock())
     monkeypatch.setattr(loop, "train_agent", Mock(side_effect=loop.NoRewards("none")))
     with pytest.raises(loop.NoRewards):
         loop.train_loop("flappybird", tmp_path, 1000, rounds=2)
     assert batches == [12, 12]
+
+
+def test_a_loop_of_steps_repeats_exactly_and_plots_both_returns(run, tmp_path):
+    for name in "ab":
+        options = "--real-steps", 1800, "--rounds", 2, "--steps", 18, "--out", tmp_path / name
+        run("train", "loop", "InvertedPendulum-v5", *options)
+    first, second = (storage.read_tensors(tmp_path / x / storage.WEIGHTS)[0] for x in "ab")
+    assert all(torch.equal(first[name], second[name]) for name in first)
+    curves = json.loads((tmp_path / "a/returns.json").read_text())
+    assert curves["steps"] == [1200, 1800]
+    assert min(curves["dream"]) > 0 < curves["real"][0] and curves["real"][1] is None
+    assert "(real)" in run("info", tmp_path / "a")
+
+
+def test_dreams_start_where_they_are_told(breakout_data):
+    starts = breakout_data.positions("train")[[50, 90]]
+    seen, _ = gym.make_vec("EENDream-Breakout-v0", 16, data=breakout_data, starts=starts).reset(
+        seed=0
+    )
+    wanted = breakout_data.past(starts, 4).frames[:, :, 0]
+    assert np.array_equal(np.unique(seen, axis=0), np.unique(wanted, axis=0))
+    with pytest.raises(InputError, match="positions"):
+        gym.make("EENDream-Breakout-v0", data=breakout_data, starts=breakout_data.stops - 1)
+
+
+def test_an_heir_acts_alike_on_scales_of_its_own():
+    recipe = Recipe("point", "none", (3,), 1, ("PUSH",), bounds=((-1, 1),))
+    old, new = (new_policy(recipe, *policy_for(recipe), seed) for seed in (0, 1))
+    seen = torch.randn(50, 3, generator=torch.Generator().manual_seed(0))
+    old.features_extractor.fit(seen / 2)
+    new.features_extractor.fit(3 * seen + 5)
+    inherit(new, old)
+    assert new.features_extractor.mean.min() > 3
+    logits = [PolicyAgent(recipe, x).logits(seen.numpy()) for x in (old, new)]
+    assert logits[0] == pytest.approx(logits[1], abs=1e-5)

@@ -21,7 +21,9 @@ LIVES, WAIT = 3, 24  # a life outlasts the motion history
 def test_matching_finds_where_a_tile_came_from(down, across):
     last = torch.tensor(np.random.default_rng(0).integers(256, size=(1, 3, 12, 13), dtype=np.uint8))
     truth = last.roll((down, across), (2, 3))
-    costs = matching_costs(Grid((3, 12, 13), 4), last, truth, 0 * last[0], reach=3)[0, 5]
+    costs = matching_costs(
+        Grid((3, 12, 13), 4), last, truth, 0 * last[0], torch.ones(1, 12).bool(), 3
+    )[0, 5]
     assert (costs == 0).nonzero().tolist() == [[(3 - down) * 7 + 3 - across]]
 
 

@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 from toys import SEED, TINY_VECTOR
 
-from eendream import InputError
+from eendream import InputError, storage
 from eendream.agents.agent import load_agent
 from eendream.agents.clone import train_clone
 from eendream.agents.collect import record
@@ -226,3 +226,9 @@ def test_a_model_that_starts_from_another_knows_the_new_range(walk, tmp_path):
     for env in old, new:
         env.reset(options={"observations": np.float32([[45]])})
     assert new.step([0.0])[4]["uncertainty"] < 1 < old.step([0.0])[4]["uncertainty"]
+
+
+def test_an_agent_in_a_real_environment_takes_a_frame_size(tmp_path, run):
+    framing = "--frame-size", "40x30", "--grey"
+    run("train", "agent", "CartPole-v1", *framing, "--steps", 32, "--out", tmp_path)
+    assert storage.read_recipe(tmp_path, "agent").frame_shape == (1, 30, 40)

@@ -23,6 +23,10 @@ FOLDERS = [STORED / f"format-{x + 1}" for x in range(FORMAT)]
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
 
 
+def named(path):
+    return "/".join(path.parts[-3:-1])
+
+
 def expected(folder, name):
     return np.array(json.loads((folder / "expected.json").read_text())[name])
 
@@ -41,9 +45,7 @@ def test_episodes_open_whole_and_take_more(folder, tmp_path):
     assert np.array_equal(data.frames(data.stops - 1), ends)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(STORED.glob("*/*/frames.npy")), ids=lambda x: x.parent.name + x.parts[-3][-2:]
-)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*/frames.npy")), ids=named)
 def test_models_dream_the_frames_that_they_did(path):
     env, wanted = gym.make("EENDream-v0", model=path.parent), np.load(path)
     frames = []
@@ -55,9 +57,9 @@ def test_models_dream_the_frames_that_they_did(path):
     assert np.ptp(wanted, axis=0).max() > 0.1
 
 
-@pytest.mark.parametrize("name", ["conv", "tiled"])
-@each_format
-def test_models_encode_as_they_did(folder, name):
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*/encoded.npy")), ids=named)
+def test_models_encode_as_they_did(path):
+    folder, name = path.parents[1], path.parent.name
     data = Episodes(folder / "episodes")
     step = next(follow(load_model(folder / name), data, data.positions(None), 1, "encoded", None))
     assert (
@@ -69,14 +71,14 @@ def test_a_run_of_format_2_goes_on(tmp_path):
     data = Episodes(STORED / "format-2" / "vector-episodes")
     out = shutil.copytree(STORED / "format-2" / "vector", tmp_path / "run")
     before = load_model(out).embed.weight
-    train_een(
-        data, out, preset_for(data, features=8, history=1, horizon=0, members=0), Budget(steps=61)
-    )
+    then = {"features": 8, "head_features": 8, "history": 1, "lags": 1, "horizon": 0, "members": 0}
+    train_een(data, out, preset_for(data, **then, weight_prior=0), Budget(steps=61))
     assert storage.read_tensors(out / "checkpoint.safetensors")[1]["steps"] == 61
     assert torch.allclose(load_model(out).embed.weight, before, atol=0.01)
 
 
-@each_format
-def test_agents_act_as_they_did(folder):
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/agent/config.json")), ids=named)
+def test_agents_act_as_they_did(path):
+    folder = path.parents[1]
     logits = load_agent(folder / "agent", CUE).logits(np.stack([cue_picture(0), cue_picture(1)]))
     assert logits == pytest.approx(expected(folder, "agent"), abs=0.002)

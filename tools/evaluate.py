@@ -82,17 +82,16 @@ class Rollout(ModelEvaluation):
         from eendream.evaluation.metrics import outcome_lines
 
         figures = eendream.evaluate_rollout(**self.options("rollout"))
-        if "channels" in figures:
-            self.show_channels(figures)
-            print(*outcome_lines(figures), sep="\n")
-            return figures
+        (self.show_channels if "channels" in figures else self.show_pictures)(figures)
+        print(*outcome_lines(figures), sep="\n")
+        return figures
+
+    def show_pictures(self, figures: dict[str, Any]) -> None:
         self.show("horizon", "steps ahead", figures)
         for name, errors in figures["changed_pixel_error"].items():
             print(f"Error on changed pixels, {name}: {errors[0]:.1f} first, {errors[-1]:.1f} last")
-        print(*outcome_lines(figures), sep="\n")
         recorded, other = figures["action_psnr"].values()
         print(f"One step at z = 0: {recorded:.2f} dB, and {other:.2f} dB with a wrong action")
-        return figures
 
     def show_channels(self, figures: dict[str, Any]) -> None:
         from eendream.evaluation.channels import draw_channels

@@ -66,7 +66,8 @@ def _agent(folder: Path, settings: dict[str, Any]) -> Lines:
     lines["quality"] = "not recorded. `eendream evaluate agent` measures it."
     if (folder / "returns.json").exists():
         curves = storage.read_json(folder / "returns.json")
-        last = (f"{curves[x][-1]:.4g} ({x})" for x in ("dream", "real") if x in curves)
+        known = {x: [y for y in curves.get(x, ()) if y is not None] for x in ("dream", "real")}
+        last = (f"{values[-1]:.4g} ({name})" for name, values in known.items() if values)
         lines["quality"] = f"its last mean return of an episode was {', '.join(last)}"
     return lines | {"holds": "the mean of some observations, and no single one"}
 

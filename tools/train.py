@@ -12,7 +12,7 @@ import eendream
 from eendream.budget import MOST_MINUTES, Budget
 from eendream.episodes import Episodes
 from eendream.errors import InputError
-from eendream.tools.cli import EnvKwargs, command_line, given, run
+from eendream.tools.cli import EnvKwargs, Framing, command_line, given, run
 
 
 @dataclass(kw_only=True)
@@ -103,18 +103,20 @@ class TrainCrane(Training):
 
 
 @dataclass(kw_only=True)
-class TrainAgent(TimedTraining):
+class TrainAgent(TimedTraining, Framing):
     """Train Stable-Baselines3's A2C or PPO in a dream or a real environment."""
 
     env_id: tyro.conf.Positional[str]
     model: str | None = None
     """The model, for a dream's id."""
+    data: Path | None = None
+    """Start short dreams anywhere in these episodes. They are harder to exploit."""
     start_from: str | None = None
     """Begin with the weights of this shipped name or folder."""
     algorithm: Literal["a2c", "ppo"] | None = None
     """By default PPO in a dream, and A2C in a real environment."""
     rate: float | None = None
-    """The learning rate at the start: 0.0015 in a dream of pictures, and else 0.0007."""
+    """The learning rate at the start: 0.002 in a dream, and else 0.0007."""
     reward_fn: str | None = None
     """MODULE:FUNCTION of observations, actions and next observations: a dream's reward."""
     terminated_fn: str | None = None
@@ -146,15 +148,17 @@ class TrainClone(TimedTraining):
 
 
 @dataclass(kw_only=True)
-class TrainLoop(Training):
+class TrainLoop(Training, Framing):
     """From nothing: collect with the agent, train the model, train the agent in it, and again."""
 
     source: tyro.conf.Positional[str]
     real_steps: int
     minutes: float | None = None
-    """Of training, in all. By default 60 for 100,000 real steps, and in proportion."""
+    """In all. By default 60 for 100,000 real steps, and in proportion."""
+    steps: int | None = None
+    """Of the model's training, in place of the minutes. The run then repeats exactly."""
     rounds: int | None = None
-    """By default 4, or fewer for under 8,000 real steps."""
+    """By default 20, or fewer for under 40,000 real steps."""
     discount: float | None = None
     env_kwargs: EnvKwargs = None
     device: str = "auto"

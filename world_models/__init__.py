@@ -63,28 +63,23 @@ def _register_dream(env_id: str, horizon: int | None, **defaults: Any) -> None:
     )
 
 
-def _register_twin(name: str, twin: str, horizon: int | None) -> None:
-    options = {"source": name.lower()}
-    entry_point = f"eendream.envs.real.{twin}"
+def _register(name: str, twin: str, horizon: int | None, dream_horizon: int | None = None) -> None:
+    entry_point, options = f"eendream.envs.real.{twin}", {"source": name.lower()}
     gym.register(f"EENReal-{name}-v0", entry_point, max_episode_steps=horizon, kwargs=options)
-
-
-def _register_pair(name: str, twin: str, horizon: int | None = None) -> None:
-    _register_dream(f"EENDream-{name}-v0", horizon or EEN_HORIZON, imitates=name.lower())
-    _register_twin(name, twin, horizon)
+    if dream_horizon:
+        _register_dream(f"EENDream-{name}-v0", dream_horizon, imitates=name.lower())
 
 
 _register_dream("EENDream-v0", EEN_HORIZON)
 gym.register("EENReal-v0", "eendream.envs.make:twin_of_model")
 for _game in "Breakout", "Seaquest", "Pong", "Boxing":
-    _register_dream(f"EENDream-{_game}-v0", ATARI_HORIZON, imitates=_game.lower())
-    _register_twin(_game, "atari:AtariEnv", None)
-_register_pair("FlappyBird", "flappy:FlappyEnv")
-_register_pair("PushT", "pusht:PushTEnv", 100)
-_register_pair("CarRacing", "racing:RacingEnv", 250)
-_register_twin("Flapping", "flappy:FlappingEnv", None)
-_register_twin("Poke", "pusht:PokeEnv", 20)
-_register_twin("Driving", "racing:RacingEnv", 250)
+    _register(_game, "atari:AtariEnv", None, ATARI_HORIZON)
+_register("FlappyBird", "flappy:FlappyEnv", None, EEN_HORIZON)
+_register("PushT", "pusht:PushTEnv", 100, 100)
+_register("CarRacing", "racing:RacingEnv", 250, 250)
+_register("Flapping", "flappy:FlappingEnv", None)
+_register("Poke", "pusht:PokeEnv", 20)
+_register("Driving", "racing:RacingEnv", 250)
 _register_dream("CraneDream-v0", None, imitates="crane")
 gym.register("Crane-v0", "eendream.envs.real.crane:CraneEnv")
 _register_dream("CraneDream-Reach-v0", REACH_HORIZON, imitates="crane-reach")

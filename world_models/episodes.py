@@ -228,6 +228,11 @@ def evenly_spaced(positions: np.ndarray, count: int) -> np.ndarray:
     return positions[np.linspace(0, len(positions) - 1, count).astype(np.int64)]
 
 
+def favouring_newest(positions: np.ndarray) -> np.ndarray:
+    """With the last quarter four times, so that over half of all draws are from it."""
+    return positions.repeat(np.where(np.arange(len(positions)) < 0.75 * len(positions), 1, 4))
+
+
 Data = str | Path | Episodes  # a folder of episodes, or one that is open
 
 

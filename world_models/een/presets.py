@@ -24,6 +24,7 @@ class Preset:
     action_augmentation: float = 0  # the share of still contexts that get other past actions
     noise_augmentation: float = 0  # the share of rollouts that start with a few noisy pixels
     shift_augmentation: float = 0  # the share of its own frames in which a moving patch is shifted
+    newest_first: bool = False  # whether the newest data is drawn more often
     keep_best: bool = True  # the weights with the lowest validation errors, and not the last
 
     def __post_init__(self) -> None:

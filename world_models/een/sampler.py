@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from eendream.een.base import EEN
 from eendream.een.presets import Preset
-from eendream.episodes import Episodes
+from eendream.episodes import Episodes, favouring_newest
 from eendream.models import State
 from eendream.models.rollouts import UNKNOWN_TIME, Batch, on_device, real_batch, real_state
 
@@ -45,6 +45,8 @@ class Sampler(nn.Module):
         self.lengths = np.where(rolls, preset.stream_length, REPLAY_LENGTH)
         self.uniform = np.where(rolls, UNIFORM_ROLLOUTS, UNIFORM_REPLAYS)
         self.choices = data.positions("train", model.predicted)
+        if preset.newest_first:
+            self.choices = favouring_newest(self.choices)
         self.register_buffer("positions", torch.full((batch,), -1))
         self.register_buffer("oversampling", torch.ones(batch))
         self.register_buffer("priority", torch.ones(len(data.rows), dtype=torch.float16))
@@ -70,8 +72,9 @@ class Sampler(nn.Module):
             if share := self.preset.action_augmentation:
                 _vary_past_actions(model, state, data.actions(positions[fresh] + 1), share, rng)
             if share := self.preset.noise_augmentation:
-                # Not at every wrap, or a world of short episodes would be mostly noise.
-                noisy = (fresh < self.rollouts) & jumps[fresh] & (rng.random(len(fresh)) < share)
+                noisy = (fresh < self.rollouts) & (rng.random(len(fresh)) < share)
+                # At an episode's start all things stand still, so noise would pass for one of them.
+                noisy &= ~data.rows["first"][positions[fresh]]
                 _add_noise(model, state["frames"], np.flatnonzero(noisy), rng)
             if "timers" in state:
                 state["timers"][np.flatnonzero(rng.random(len(fresh)) < UNTIMED)] = UNKNOWN_TIME

@@ -54,11 +54,8 @@ def train_een(
     config: dict[str, Any] = {"model": asdict(preset.model), "recipe": asdict(data.recipe)}
     config |= {"rewards": reward_values(data.rows["reward"][positions + 1])}
     config |= {"command": command, "settings": settings}
-    count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
     with join_group(pick_device(device)) as group:
-        model = build_model(config, seed).to(group.device)
-        positions = evenly_spaced(data.positions("train", model.predicted), count)
-        model.init_statistics(data, positions)
+        model = fit_statistics(build_model(config, seed).to(group.device), data)
         model.training_spans = on_device(model, data.training_spans())
         if start_from is not None and old is not None:
             _inherit(model, old.to(group.device), model_name(start_from))
@@ -67,6 +64,13 @@ def train_een(
         trainer.train(config)
         if group.is_rank_0:
             print(report(load_model(out, group.device, fast=False), data, trainer.samples))
+
+
+@torch.no_grad()
+def fit_statistics(model: EEN, data: Episodes) -> EEN:
+    count = np.clip(SAMPLE_VALUES // math.prod(data.recipe.frame_shape), 63, 65_535)
+    model.init_statistics(data, evenly_spaced(data.positions("train", model.predicted), count))
+    return model
 
 
 @torch.no_grad()

@@ -53,7 +53,7 @@ def reward_scores(predicted: np.ndarray, true: np.ndarray) -> dict[str, Any]:
     values, counts = np.unique(true, return_counts=True)
     usual = values[(counts * np.where(values == 0, 2, 1)).argmax()]  # 0 unless far outnumbered
     scores = detection(predicted, true, usual)
-    if len(values) > MOST_EXACT_REWARDS:
+    if max(len(values), len(np.unique(predicted))) > MOST_EXACT_REWARDS:
         scores |= dict.fromkeys(("precision", "recall", "f1"))
     errors, variance = np.abs(predicted - true, dtype=float), true.var(dtype=float)
     r2 = float(1 - np.square(errors).mean() / variance) if len(values) > 1 else None

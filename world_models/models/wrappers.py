@@ -14,7 +14,7 @@ from eendream.recipe import as_array
 
 # Of a batch's observations, actions and next observations.
 StepFunction = Callable[[Any, np.ndarray, Any], Any] | None
-WORTHLESS, LOST = 2.0, 3.0  # uncertainties
+DOUBTFUL, WORTHLESS, LOST = 0.5, 2.0, 3.0  # uncertainties
 
 
 class Wrapper(WorldModel):
@@ -45,6 +45,9 @@ class Wrapper(WorldModel):
 
     def pictures(self, state: State, size: tuple[int, int] | None) -> list[np.ndarray]:
         return self.model.pictures(state, size)
+
+    def known_states(self) -> Tensor | None:
+        return self.model.known_states()
 
     def marks(self, z: np.ndarray) -> list[tuple[str, int, int]] | None:
         return self.model.marks(z)
@@ -89,8 +92,9 @@ def with_task(model: WorldModel, reward: StepFunction, terminated: StepFunction)
 class Pessimistic(Wrapper):
     """Takes away the gain from leaving the data, where a model's mistakes would be exploited.
 
-    As the uncertainty rises past 1, a reward fades to the lowest that was met within the data, or
-    0. Where it is `LOST` the episode ends, and is paid as if that lowest went on for ever.
+    As the uncertainty rises, a reward fades to the lowest that was met within the data, or 0. That
+    begins under 1, or an agent would live at the data's edge.
+    Where it is `LOST` the episode ends, and is paid as if that lowest went on for ever.
     """
 
     def __init__(self, model: WorldModel, discount: float) -> None:
@@ -109,7 +113,7 @@ class Pessimistic(Wrapper):
         self.steps += len(actions)
         self.steps_beyond += int(beyond.sum())
         self.lowest = min(self.lowest, float(rewards.where(~beyond, 0).min()))
-        fade = ((uncertainty - 1) / (WORTHLESS - 1)).clamp(0, 1)
+        fade = ((uncertainty - DOUBTFUL) / (WORTHLESS - DOUBTFUL)).clamp(0, 1)
         rewards = rewards - fade * (rewards - self.lowest).relu()
         rewards = rewards.where(~lost, self.lowest * self.for_ever)
         return replace(prediction, rewards=rewards, terminated=prediction.terminated | lost)

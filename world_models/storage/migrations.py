@@ -10,7 +10,7 @@ import numpy as np
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
 
-FORMAT = 5
+FORMAT = 6
 
 Config = dict[str, Any]
 Tensors = dict[str, Any]  # torch loads only with them, so that commands start quickly
@@ -64,8 +64,16 @@ def migrate_config(config: Config, folder: Path) -> Config:
         if config["format"] < 5 and model.get("backbone") == "vector":
             model |= {"history": 1, "horizon": 0, "members": 0}
             model.pop("ood_penalty", None)
+        if config["format"] < 6 and model.get("backbone") == "vector":
+            model |= {
+                "lags": model["history"],
+                "head_features": model["features"],
+                "weight_prior": 0,
+            }
     if config["format"] < 5 and preset:
         preset.setdefault("shift_augmentation", 0)
+    if config["format"] < 6 and preset:
+        preset["newest_first"] = False
     return config
 
 
@@ -86,6 +94,8 @@ def migrate_tensors(tensors: Tensors, stored_format: int) -> Tensors:
             tensors[name.replace("delta", "error")] = tensors[name].clone()
             for unused in "known", "wary", "data_range", "worst_end", "ends_are_losses":
                 tensors.pop(name.replace("delta_scale", unused), None)  # they served only training
+    if stored_format < 6 and "error_scale" in tensors:
+        tensors["saturation"] = torch.tensor([[-1e30], [1e30]]).repeat(1, len(tensors["mean"]))
     return tensors
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 
@@ -42,11 +41,5 @@ def bfloat16_pays(device: torch.device, weights: int) -> bool:
         return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and _cpu_has("avx512bf16")
-
-
-@cache
-def _cpu_has(feature: str) -> bool:
-    from llvmlite.binding import get_host_cpu_features
-
-    return get_host_cpu_features().get(feature, False)
+    avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return avx512 and torch.cpu._is_avx512_bf16_supported()

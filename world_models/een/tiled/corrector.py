@@ -111,10 +111,7 @@ class Corrector(nn.Module):
         return self._shift(self.far, matches)
 
     def _shift(self, layer: nn.Linear, features: Tensor) -> Tensor:
-        """The gains go on the weights, so that a traced step pays for them only once."""
-        gains = self.gains.repeat_interleave(layer.out_features // MAPS, dim=0)
-        shift = F.linear(features, gains * layer.weight, gains[:, 0] * layer.bias)
-        return shift.unflatten(1, (MAPS, -1))
+        return self.gains * layer(features).unflatten(1, (MAPS, -1))
 
 
 def _columns(marks: Tensor) -> list[Tensor]:

@@ -15,24 +15,29 @@ LONGEST_REACH = (LANES - 1) // 2
 
 
 def matching_costs(
-    grid: Grid, last: Tensor, truth: Tensor, background: Tensor, reach: int
+    grid: Grid, last: Tensor, truth: Tensor, background: Tensor, wanted: Tensor, reach: int
 ) -> Tensor:
     """Summed grey levels of error, (B, tiles, (2 * reach + 1) ** 2), less each tile's least.
 
     Vectors run row by row, and point from a tile to where its content was in the last frame.
+    Tiles that are not `wanted`, (B, tiles), get zeros.
     """
     padded = F.pad(last, (reach, LANES, reach, reach))
-    arrays = (x.cpu().contiguous().numpy() for x in (padded, truth, background))
+    arrays = (x.cpu().contiguous().numpy() for x in (padded, truth, background, wanted))
     return torch.from_numpy(_costs(*arrays, grid.side, reach)).to(last.device)
 
 
 @compiled
-def _costs(padded: ndarray, truth: ndarray, background: ndarray, side: int, reach: int) -> ndarray:
+def _costs(
+    padded: ndarray, truth: ndarray, background: ndarray, wanted: ndarray, side: int, reach: int
+) -> ndarray:
     batch, channels, height, width = truth.shape
     span, rows, columns = 2 * reach + 1, -(-height // side), -(-width // side)
     costs = np.zeros((batch, rows * columns, span * span), np.float32)
     sums = np.empty((span, LANES), np.int32)
     for b, row, column in np.ndindex(batch, rows, columns):
+        if not wanted[b, row * columns + column]:
+            continue
         sums[:], voted = 0, False
         for c in range(channels):
             for y in range(row * side, min(row * side + side, height)):

@@ -155,17 +155,19 @@ class Motion(nn.Module):
     def _costs(
         self, frames: Tensor, tiles: Tensor, last: Tensor, truth: Tensor, background: Tensor
     ) -> Tensor:
-        grid = self.grid
-        costs = matching_costs(grid, last, truth, grid.join(background[None])[0].byte(), self.reach)
-        around = self.around[tiles]
+        grid, around = self.grid, self.around[tiles]
         says = torch.where(around == tiles[:, None], 1, NEIGHBOURS_SAY * (around >= 0))
         rows = frames[:, None] * grid.tiles + around.clamp(min=0)
+        wanted = rows.new_zeros(len(last), grid.tiles, dtype=torch.bool)
+        wanted.view(-1)[rows] = True
+        background = grid.join(background[None])[0].byte()
+        costs = matching_costs(grid, last, truth, background, wanted, self.reach)
         costs = F.embedding_bag(rows, costs.flatten(0, 1), mode="sum", per_sample_weights=says)
         return (costs - costs.amin(1, keepdim=True)) / (COST_UNIT * grid.channels)
 
 
-def is_free(moving: Tensor, voters: Tensor, frames: Tensor, tiles: Tensor) -> Tensor:
-    """Whether z may choose a tile's vector.
+def is_free(moving: Any, voters: Any, frames: Any, tiles: Any) -> Any:
+    """Whether z may choose a tile's vector. For tensors or arrays.
 
     Only at a large thing. Tiles that each drew for themselves would lose a small one or double
     it, so marks tell its way. `moving` counts each tile's foreground pixels that changed lately,

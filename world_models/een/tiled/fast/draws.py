@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from eendream.een.tiled.fast.pixels import coordinates
-from eendream.een.tiled.motion import LARGE_THING, RARE_PENALTY, VOTING_ROUNDS
+from eendream.een.tiled.motion import RARE_PENALTY, VOTING_ROUNDS
 from eendream.een.tiled.prediction import DARKER, MARK_SIZE, RAREST_PLACE
 from eendream.jit import compiled, f32, quick_exp
 
@@ -78,17 +78,6 @@ def marks(
                 drawn[m, 0] = 2 * sign - 1
                 drawn[m, 1], drawn[m, 2], drawn[m, 3] = coordinates(pixel, height, width)
     return drawn
-
-
-@compiled
-def free_tiles(moving: ndarray, voters: ndarray, owners: ndarray, tiles: ndarray) -> ndarray:
-    free = np.zeros(len(tiles), np.bool_)
-    for row, tile in enumerate(tiles):
-        total = moving[owners[row], tile]
-        for voter in voters[tile]:
-            total += moving[owners[row], voter]
-        free[row] = total >= LARGE_THING
-    return free
 
 
 @compiled

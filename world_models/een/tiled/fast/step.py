@@ -10,7 +10,7 @@ from torch import Tensor
 from eendream.een.heads import action_code
 from eendream.een.tiled.fast import draws, pixels
 from eendream.een.tiled.model import TiledEEN
-from eendream.een.tiled.motion import MARGIN, given_vectors, latent_vectors
+from eendream.een.tiled.motion import MARGIN, given_vectors, is_free, latent_vectors
 from eendream.een.tiled.prediction import LEVEL_UNIT, MARK_SIZE, MOTION_GAIN
 from eendream.runtime import Traced
 
@@ -117,7 +117,7 @@ class FastStep:
         if (motion := self.motion) is None:
             return []
         (logits, bonds), grid, around = odds, motion.grid, motion.voters.numpy()
-        likeliest, free = logits.argmax(1), draws.free_tiles(moving, around, owners, tiles)
+        likeliest, free = logits.argmax(1), is_free(moving, around, owners, tiles)
         chosen, frames = likeliest.copy(), owners[free]
         if not sampling:
             wanted = given[frames, tiles[free] - grid.tiles]
