@@ -12,12 +12,12 @@ from eendream import storage
 from eendream.agents.agent import PolicyAgent
 from eendream.agents.evaluate import mean_return
 from eendream.agents.learners import TrainingEnvs
-from eendream.agents.network import stored_weights
+from eendream.agents.network import loaded, new_policy, policy_for
 from eendream.evaluation.plots import plot_curves
 from eendream.training.logger import Logger
 from eendream.training.run_folder import RunFolder
 
-REPORTS = 10  # in one budget
+REPORTS, PLOT_SECONDS = 10, 10  # in one budget; the least between two plots
 TRIAL_SHARE, MOST_TRIAL_STEPS = 0.03, 3000  # of a report, for each step of training; in all
 
 
@@ -43,7 +43,7 @@ class Callback(BaseCallback):
         super().__init__()
         self.folder, self.out, self.budget = folder, folder.path, folder.budget
         self.envs, self.name, self.trials, self.curves = envs, name, trials, folder.notes
-        self.period = int(REPORTS * self.budget.fraction)
+        self.period, self.plotted = int(REPORTS * self.budget.fraction), 0.0
 
     def _on_step(self) -> bool:
         self.budget.advance(self.envs.num_envs)
@@ -55,17 +55,19 @@ class Callback(BaseCallback):
             self.logger.record("return/training", np.mean(self.envs.episode_returns))
         self._report()
         if self.budget.save_due():
-            self.folder.save(stored_weights(self.model.policy))
+            self.folder.save(self.envs.weights_of(self.model.policy))
 
     def _on_training_end(self) -> None:
         self._report()
-        self.folder.save(stored_weights(self.model.policy))
+        self.folder.save(self.envs.weights_of(self.model.policy))
 
     def _report(self) -> None:
         period, steps = int(REPORTS * self.budget.fraction), self.budget.steps_done
         if not self.envs.episode_returns or (period == self.period and not self.budget.spent):
             return
-        self.period, agent = period, PolicyAgent(self.envs.recipe, self.model.policy)
+        self.period, recipe = period, self.envs.recipe
+        policy = new_policy(recipe, *policy_for(recipe, self.envs.small))
+        agent = PolicyAgent(recipe, loaded(policy, self.envs.weights_of(self.model.policy)))
         figures = {"steps": steps, self.name: float(np.mean(self.envs.episode_returns))}
         length = min(TRIAL_SHARE * (steps - self.curves.get("steps", [0])[-1]), MOST_TRIAL_STEPS)
         for name, env in self.trials.items():
@@ -73,7 +75,9 @@ class Callback(BaseCallback):
         for name, value in figures.items():
             self.curves.setdefault(name, []).append(value)
             self.logger.record(f"return/{name}", value)
-        plot_returns(self.out, "training steps", self.curves)
+        if not self.budget.running or self.budget.seconds_done > self.plotted + PLOT_SECONDS:
+            self.plotted = self.budget.seconds_done
+            plot_returns(self.out, "training steps", self.curves)
 
 
 def plot_returns(folder: Path, label: str, curves: dict[str, list[Any]]) -> None:

@@ -63,4 +63,4 @@ def train_clone(
             budget.show(loss=loss.item())
             budget.advance()
             if budget.save_due():
-                folder.save(stored_weights(policy))
+                folder.save(stored_weights(policy.state_dict()))

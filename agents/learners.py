@@ -1,5 +1,6 @@
 """Stable-Baselines3's A2C and PPO, set up for our environments."""
 
+import math
 from collections import deque
 from inspect import signature
 from typing import Any, Literal
@@ -14,7 +15,14 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from eendream.agents.defaults import defaults_for
-from eendream.agents.network import policy_for, policy_input, policy_space
+from eendream.agents.network import (
+    inherit,
+    policy_for,
+    policy_input,
+    policy_space,
+    rescaled,
+    stored_weights,
+)
 from eendream.budget import Budget
 from eendream.envs.make import Arguments, EnvLike, env_factory, is_dream, short_horizon
 from eendream.envs.sb3 import DreamVecEnv
@@ -28,6 +36,9 @@ Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS, VECTOR_DREAMS = 16, 64, 256
 REAL_RATE, DREAM_RATE = 7e-4, 2e-3
+# In a dream, continuous actions run from -1 to 1. Their noise keeps a policy from leaning on the
+# model's finest details, which are wrong. The stored policy keeps only a share of it.
+LEAST_NOISE, KEPT_NOISE = 0.4, 0.05
 WARM_UP_STEPS = 50  # of random play, which show a policy the spread of vectors
 OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
 # Each with the steps of all environments in one rollout, and its other settings.
@@ -48,17 +59,40 @@ class TrainingEnvs(VecEnvWrapper):
         self.recipe: Recipe = envs.get_attr("recipe", 0)[0]
         self.discount = defaults_for(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
+        self.dream = isinstance(envs, DreamVecEnv)
+        self.rescales = self.dream and self.recipe.continuous
+        low, high = np.transpose(self.recipe.bounds or [(-1, 1)]).astype(np.float32)
+        self.middle, self.reach = (low + high) / 2, (high - low) / 2
         if not self.clips:
             envs = vec_env.VecNormalize(envs, norm_obs=False, gamma=self.discount)
         if not self.recipe.vector:  # or SB3 would take a short side for the channels
             envs = vec_env.VecTransposeImage(envs, skip=True)
         self.small = small and not self.recipe.vector
-        super().__init__(envs, policy_space(self.recipe, small))
+        unit = gym.spaces.Box(-1, 1, self.recipe.action_shape) if self.rescales else None
+        super().__init__(envs, policy_space(self.recipe, small), unit)
         self.outcomes: set[tuple[float, bool]] = set()  # (reward, end), until two differ
         self.episode_returns: deque[float] = deque(maxlen=200)
 
     def reset(self) -> Any:
         return self._seen(self.venv.reset())
+
+    def step_async(self, actions: np.ndarray) -> None:
+        super().step_async(self.middle + self.reach * actions if self.rescales else actions)
+
+    def weights_of(self, policy: Any) -> dict[str, torch.Tensor]:
+        """To store, and so for the environment's own actions."""
+        weights = policy.state_dict()
+        if self.rescales:
+            weights = rescaled(weights, self.middle, self.reach, KEPT_NOISE)
+        return stored_weights(weights)
+
+    def adopt(self, policy: Any, old: Any) -> None:
+        """The inverse of `weights_of`."""
+        weights = old.state_dict()
+        if self.rescales:
+            weights = rescaled(weights, -self.middle / self.reach, 1 / self.reach, 1)
+            weights["log_std"].clamp_(min=math.log(LEAST_NOISE))
+        inherit(policy, weights)
 
     def _seen(self, observations: Any) -> np.ndarray:
         return policy_input(self.recipe, observations, self.small)
@@ -112,7 +146,7 @@ def make_learner(
         raise InputError(f"algorithm must be one of {', '.join(SETTINGS)}, not {algorithm!r}.")
     recipe, (kind, rollout, settings) = envs.recipe, SETTINGS[algorithm]
     policy_class, options = policy_for(recipe, envs.small)
-    dream = envs.num_envs > REAL_ENVIRONMENTS
+    dream = envs.dream
     peak = (DREAM_RATE if dream else REAL_RATE) if rate is None else rate
     usual = {
         "n_steps": max(rollout * (DREAM_FACTOR if dream else 1) // envs.num_envs, 8),
@@ -136,9 +170,14 @@ def make_learner(
     policy: Any = learner.policy
     policy.optimizer = Muon(policy, peak)
     policy.optimizer.register_step_pre_hook(lambda *_: _require_finite_gradients(policy))
+    if envs.rescales:
+        least = math.log(LEAST_NOISE)
+        policy.optimizer.register_step_post_hook(lambda *_: policy.log_std.data.clamp_(min=least))
     rng, seen = np.random.default_rng(seed), [learner.env.reset()]
     for _ in range(WARM_UP_STEPS * recipe.vector):
-        seen.append(learner.env.step(recipe.random_actions(rng, envs.num_envs))[0])
+        actions = recipe.random_actions(rng, envs.num_envs)
+        actions = (actions - envs.middle) / envs.reach if envs.rescales else actions
+        seen.append(learner.env.step(actions)[0])
     policy.features_extractor.fit(torch.as_tensor(np.concatenate(seen), device=policy.device))  # type: ignore[arg-type]
     envs.episode_returns.clear()
     return learner

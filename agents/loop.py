@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from eendream import storage
-from eendream.agents.agent import AgentLike, load_agent
+from eendream.agents.agent import load_agent
 from eendream.agents.callback import plot_returns
 from eendream.agents.collect import MOST_STEPS, collect
-from eendream.agents.network import stored_weights
+from eendream.agents.learners import KEPT_NOISE
 from eendream.agents.rank import rank_agents
 from eendream.agents.train import NoRewards, train_agent
 from eendream.budget import Budget
@@ -28,9 +28,8 @@ from eendream.training.run_folder import CHECKPOINT
 MODEL_SHARE = 0.5  # of the minutes
 USUAL_STEPS, FEWEST_STEPS, USUAL_ROUNDS = 2000, 250, 20  # real steps a round; the most rounds
 DREAMED_PICTURES, DREAMED_VECTORS = 256, 1024  # steps that take about as long as one of training
-LEAST_NOISE = 0.4  # the spread of continuous actions, as a round begins
-FINAL_NOISE = 0.05  # the share of its spread that the chosen agent keeps
-TRIAL_EPISODES, FINALISTS = 16, 5
+TRIAL_EPISODES, FINALISTS = 16, 4
+VECTOR_DISCOUNT = 0.997  # at 0.99, a gait that is a little quicker is worth a fall
 
 Summary = dict[str, Any]
 
@@ -68,6 +67,8 @@ def train_loop(
     source, out = find_source(env, env_kwargs, **framing), Path(out).expanduser()
     plan: dict[str, Any] = {"real_steps": real_steps, "minutes": minutes, "steps": steps}
     plan |= {"rounds": rounds, "discount": discount, "seed": seed}
+    if source.recipe.vector and discount is None:
+        plan["discount"] = VECTOR_DISCOUNT
     chosen = preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
     settings = plan | {"env_id": source.env_id, "preset": asdict(chosen)}
     config = {"recipe": asdict(source.recipe), "small": not source.recipe.vector}
@@ -97,6 +98,8 @@ class Loop:
             path, started = self.out / f"round-{number}" / "summary.json", time.monotonic()
             if not path.exists():
                 summary = self._round(number, *(budgets := self._budgets(done)))
+                if number == self.rounds:
+                    self._choose([*done, summary])
                 summary["seconds"] = time.monotonic() - started
                 summary["training_seconds"] = sum(x.seconds_done for x in budgets)
                 storage.write_json(path, summary)
@@ -126,6 +129,8 @@ class Loop:
         folder, before = (self.out / f"round-{x}" for x in (number, number - 1))
         old_model, recipe = before / "model", self.source.recipe
         agent: Any = load_agent(before / "agent", recipe) if (before / "agent").exists() else None
+        if agent and recipe.continuous:  # it explores with the noise that it was trained with
+            agent.policy.log_std.data -= math.log(KEPT_NOISE)
         data, summary = self._collect(number, agent)
         preset, options = self.preset, self.options | {"seed": (self.seed + number) % 2**31}
         if not isinstance(preset, Preset):
@@ -134,8 +139,6 @@ class Loop:
         start = fit_statistics(load_model(old_model, fast=False), data) if number > 1 else None
         train_een(data, folder / "model", preset, model_budget, start_from=start, **options)
 
-        if agent and recipe.continuous:
-            agent.policy.log_std.data.clamp_(min=math.log(LEAST_NOISE))
         options |= {"model": folder / "model", "data": data, "discount": self.discount}
         # Pessimism would keep it from trying what is new. The next round mends what was wrong.
         options |= {"start_from": agent, "compare": False, "pessimistic": False}
@@ -146,11 +149,8 @@ class Loop:
                 raise
             print("No reward has come yet, so the next round plays at random too.")
             return summary
-        weights = storage.read_tensors(folder / "agent" / storage.WEIGHTS)
-        storage.write_tensors(self.out / storage.WEIGHTS, *weights)
-        if number == self.rounds:
-            self._choose()
-        return summary | {"dream_return": self._dreamed(folder / "agent", number, TRIAL_EPISODES)}
+        self._keep(number)
+        return summary | {"dream_return": self._dreamed(number, number, TRIAL_EPISODES)}
 
     def _collect(self, number: int, agent: Any) -> tuple[Episodes, Summary]:
         earlier, total = (self.real_steps * x // (self.rounds + 1) for x in (number, number + 1))
@@ -162,17 +162,22 @@ class Loop:
         mean = float(new["reward"].sum() / (1 + np.count_nonzero(new["first"])))
         return data, {"real_steps": data.step_count, "collected_return": mean}
 
-    def _choose(self) -> None:
-        """A round can make an agent worse, so the last dream picks among the last few."""
-        recipe = self.source.recipe
-        folders = (self.out / f"round-{self.rounds - x}" / "agent" for x in range(FINALISTS))
-        agents: dict[Path, Any] = {x: load_agent(x, recipe) for x in folders if x.exists()}
-        for agent in agents.values() if recipe.continuous else ():
-            agent.policy.log_std.data += math.log(FINAL_NOISE)
-        best = max(agents, key=lambda x: self._dreamed(agents[x], self.rounds, 2 * TRIAL_EPISODES))
-        storage.write_tensors(self.out / storage.WEIGHTS, stored_weights(agents[best].policy))
-        print(f"The agent of {best.parent.name} does best in the last dream: {self.out} holds it.")
+    def _choose(self, done: list[Summary]) -> None:
+        """A round can make an agent worse. So the last dream picks among the newest agent and
+        those that collected the highest returns."""
+        ranks = np.argsort([-x["collected_return"] for x in done[1:]], kind="stable") + 1
+        trained = [x for x in (self.rounds, *ranks) if "dream_return" in done[x - 1]]
+        best = max(
+            trained[:FINALISTS], key=lambda x: self._dreamed(x, self.rounds, 2 * TRIAL_EPISODES)
+        )
+        self._keep(best)
+        print(f"The agent of round {best} does best in the last dream: {self.out} holds it.")
 
-    def _dreamed(self, agent: AgentLike, number: int, episodes: int) -> float:
-        model = self.out / f"round-{number}" / "model"
+    def _keep(self, number: int) -> None:
+        weights = storage.read_tensors(self.out / f"round-{number}" / "agent" / storage.WEIGHTS)
+        storage.write_tensors(self.out / storage.WEIGHTS, *weights)
+
+    def _dreamed(self, player: int, dream: int, episodes: int) -> float:
+        """The mean return of one round's agent in one round's dream."""
+        agent, model = self.out / f"round-{player}" / "agent", self.out / f"round-{dream}" / "model"
         return rank_agents([agent], episodes=episodes, model=model)[0]["mean"]

@@ -139,18 +139,31 @@ def loaded(policy: ActorCriticPolicy, weights: Any) -> ActorCriticPolicy:
 
 
 @torch.no_grad()
-def inherit(policy: Any, old: Any) -> None:
-    """It then acts as the `old` one does, but keeps its own scales for vectors."""
-    ours, theirs = (x.features_extractor for x in (policy, old))
-    scales = {name: x.clone() for name, x in ours.state_dict().items()}
-    policy.load_state_dict(old.state_dict())
-    if isinstance(ours, Standardised):
-        ours.load_state_dict(scales)
-        mean, std = theirs.mean.to(ours.mean), theirs.std.to(ours.std)
+def inherit(policy: Any, weights: dict[str, Tensor]) -> None:
+    """It then acts as with these weights, but keeps its own scales for vectors."""
+    scaler = policy.features_extractor
+    own = {name: x.clone() for name, x in scaler.state_dict().items()}
+    policy.load_state_dict(weights)
+    if isinstance(scaler, Standardised):
         for first in policy.mlp_extractor.policy_net[0], policy.mlp_extractor.value_net[0]:
-            first.bias += first.weight @ ((ours.mean - mean) / std)
-            first.weight *= ours.std / std
+            first.bias += first.weight @ scaler(own["mean"])
+            first.weight *= own["std"] / scaler.std
+        scaler.load_state_dict(own)
 
 
-def stored_weights(policy: nn.Module) -> dict[str, Tensor]:
-    return halved({key: x for key, x in policy.state_dict().items() if key[:3] not in ALIASES})
+def rescaled(
+    weights: dict[str, Tensor], offset: Any, factor: Any, noise: float
+) -> dict[str, Tensor]:
+    """For actions of `offset` + `factor` times the old ones, with the share `noise` of theirs."""
+    offset, factor = (weights["log_std"].new_tensor(x) for x in (offset, factor))
+    return weights | {
+        "action_net.weight": factor[:, None] * weights["action_net.weight"],
+        "action_net.bias": offset + factor * weights["action_net.bias"],
+        "log_std": weights["log_std"] + (noise * factor).log(),
+    }
+
+
+def stored_weights(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A policy on vectors is small, and its actions may be large, so it stays exact."""
+    kept = {key: x for key, x in weights.items() if key[:3] not in ALIASES}
+    return kept if "features_extractor.std" in kept else halved(kept)

@@ -19,8 +19,7 @@ from eendream.agents.agent import (
     load_agent,
 )
 from eendream.agents.callback import Callback, CurveFormat
-from eendream.agents.learners import Algorithm, make_envs, make_learner
-from eendream.agents.network import inherit
+from eendream.agents.learners import Algorithm, TrainingEnvs, make_envs, make_learner
 from eendream.budget import Budget
 from eendream.envs.make import (
     Arguments,
@@ -36,7 +35,6 @@ from eendream.episodes import Data, Episodes, favouring_newest, open_data
 from eendream.errors import InputError, require_range, require_seed
 from eendream.models.stored import ModelLike, model_digest, model_name
 from eendream.models.wrappers import Pessimistic, StepFunction
-from eendream.recipe import Recipe
 from eendream.training.run_folder import RunFolder
 
 DATA_HORIZON = 50  # steps of a dream that starts anywhere in the data
@@ -92,7 +90,7 @@ def train_agent(
     name = find_spec(env_id).id if isinstance(env_id, str) and "-v" in env_id else recipe.source
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": name, "seed": seed}
     settings["model"] = model_digest(model)
-    settings["start_from"] = _inherit(learner.policy, start_from, recipe)
+    settings["start_from"] = _inherit(learner.policy, start_from, envs)
     given["data"] = data and data.describe()
     given |= {"env_kwargs": env_kwargs, "learner_kwargs": learner_kwargs, "discount": discount}
     settings |= json.loads(json.dumps({x: given[x] for x in given if given[x]}, default=agent_name))
@@ -143,14 +141,14 @@ def _is_small(agent: AgentLike) -> bool:
     return storage.read_config(storage.find(agent, "agent"), "agent").get("small", False)
 
 
-def _inherit(policy: Any, start: AgentLike, recipe: Recipe) -> str | None:
+def _inherit(policy: Any, start: AgentLike, envs: TrainingEnvs) -> str | None:
     """Take over a trained agent's weights, and return what tells them apart."""
     if start is None:
         return None
-    old = load_agent(start, recipe)
+    old = load_agent(start, envs.recipe)
     if not (isinstance(old, PolicyAgent) and type(old.policy) is type(policy)):
         raise InputError(
             f"Training can start only from an agent that it made, not {agent_name(start)}."
         )
-    inherit(policy, old.policy)
+    envs.adopt(policy, old.policy)
     return storage.digest(start, "agent") if isinstance(start, str | Path) else agent_name(start)

@@ -3,9 +3,10 @@
 Only the environments' own time counts, and not the player's. It takes about 3 minutes.
 """
 
+import contextlib
 import inspect
-import subprocess
-import sys
+import io
+import tempfile
 import time
 from functools import partial
 from typing import Any
@@ -14,19 +15,13 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 
+import eendream
 from eendream.agents.agent import load_agent, usual_agent
 from eendream.envs.real import crane
 
 BATCH, SECONDS, WARM_UP_STEPS = 64, 2.0, 60
 ATARI = "Breakout", "Seaquest", "Pong", "Boxing"
 OTHERS = "FlappyBird", "PushT", "CarRacing"
-FIRST_STEP = """
-import time, gymnasium as gym
-start = time.perf_counter()
-env = gym.make("eendream:EENDream-Breakout-v0")
-env.reset(), env.step(1)
-print(time.perf_counter() - start)
-"""
 
 
 def steps_per_second(envs: Any, agent: Any, warm_up: int) -> float:
@@ -58,6 +53,14 @@ def in_two_processes(make: Any) -> Any:
     return gym.vector.AsyncVectorEnv([make] * 2, context="spawn")
 
 
+def hopper_model(folder: str) -> Any:
+    """Of the default sizes. How well it has learned does not change its speed."""
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        data = eendream.record("Hopper-v5", f"{folder}/data", 20_000)
+        eendream.train_een(data, f"{folder}/model", budget=eendream.Budget(0.1))
+    return eendream.load_model(f"{folder}/model")
+
+
 def main() -> None:
     print(f"{'steps a second':19}{'random: dream / real':27}the source's own player")
     for name in ATARI + OTHERS:
@@ -70,9 +73,15 @@ def main() -> None:
     dreams = gym.make_vec("CraneDream-v0", BATCH)
     compare(f"{BATCH} cranes", dreams, in_two_processes(uncached_crane), dreams.recipe, 2)
     one = [gym.make_vec(f"EEN{x}-Breakout-v0", 1, "sync") for x in ("Dream", "Real")]
-    compare("1 Breakout", *one, one[0].envs[0].unwrapped.recipe)
-    seconds = float(subprocess.check_output([sys.executable, "-c", FIRST_STEP]))
-    print(f"The first gym.make and step, with a warm cache: {seconds:.1f} s")
+    compare("1 Breakout", *one, recipe := one[0].envs[0].unwrapped.recipe)
+    adapter = eendream.DreamVecEnv("EENDream-Breakout-v0", BATCH)
+    adapter.reset = lambda seed, reset=adapter.reset: (reset(), {})
+    compare("its SB3 adapter", adapter, ale_py.AtariVectorEnv("breakout", BATCH), recipe)
+    with tempfile.TemporaryDirectory() as folder:
+        dreams = gym.make_vec("EENDream-v0", 1024, model=hopper_model(folder))
+    compare(
+        "1,024 Hoppers", dreams, in_two_processes(partial(gym.make, "Hopper-v5")), dreams.recipe
+    )
 
 
 if __name__ == "__main__":

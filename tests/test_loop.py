@@ -116,7 +116,7 @@ def test_an_heir_acts_alike_on_scales_of_its_own():
     seen = torch.randn(50, 3, generator=torch.Generator().manual_seed(0))
     old.features_extractor.fit(seen / 2)
     new.features_extractor.fit(3 * seen + 5)
-    inherit(new, old)
+    inherit(new, old.state_dict())
     assert new.features_extractor.mean.min() > 3
     logits = [PolicyAgent(recipe, x).logits(seen.numpy()) for x in (old, new)]
     assert logits[0] == pytest.approx(logits[1], abs=1e-5)

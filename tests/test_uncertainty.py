@@ -1,5 +1,7 @@
 """Knowing what the data does not show; tasks of one's own; and ranking."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -98,3 +100,22 @@ def test_policies_are_ranked_with_their_uncertainty(line):
     means = [x["mean"] for x in ranking]
     assert means[1] - means[2] == pytest.approx(0.6 * (1 - 0.9**10), rel=0.3)
     assert ranking[0]["beyond_data"] == 1 and ranking[1]["beyond_data"] < 0.2
+
+
+def test_an_agent_finds_its_way_in_a_wide_range_of_actions(tmp_path):
+    wide = replace(LINE, bounds=((200, 1000),))
+    with eendream.write_episodes(tmp_path / "data", wide) as writer:
+        for push in np.random.default_rng(0).uniform(200, 1000, (300, 1)):
+            writer.begin(np.zeros(1))
+            writer.add(push, push, 0.0, True)
+    eendream.train_een(tmp_path / "data", tmp_path / "model", budget=Budget(steps=1))
+    task = {"model": tmp_path / "model", "reward_fn": lambda _, a, __: -abs(a - 750)}
+    options = task | {"pessimistic": False, "compare": False, "seed": SEED}
+    eendream.train_agent("EENDream-v0", tmp_path / "a", Budget(steps=80_000), **options)
+    eendream.train_agent(
+        "EENDream-v0", tmp_path / "b", Budget(steps=1), start_from=tmp_path / "a", **options
+    )
+    for name in "ab":
+        agent = eendream.load_agent(tmp_path / name, wide)
+        actions = agent.act(np.zeros((50, 1), "f4"), np.random.default_rng(0))
+        assert actions == pytest.approx(750, abs=70)

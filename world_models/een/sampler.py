@@ -45,6 +45,11 @@ class Sampler(nn.Module):
         self.lengths = np.where(rolls, preset.stream_length, REPLAY_LENGTH)
         self.uniform = np.where(rolls, UNIFORM_ROLLOUTS, UNIFORM_REPLAYS)
         self.choices = data.positions("train", model.predicted)
+        # These two go by the state alone, so they skew no odds and need no importance weights.
+        if preset.openings:
+            length = len(self.choices) / len(np.unique(data.episode_of(self.choices)))
+            extra = preset.openings * length // (1 + data.timers(self.choices)[:, 0])
+            self.choices = self.choices.repeat(1 + extra.astype(int))
         if preset.newest_first:
             self.choices = favouring_newest(self.choices)
         self.register_buffer("positions", torch.full((batch,), -1))

@@ -64,6 +64,8 @@ def migrate_config(config: Config, folder: Path) -> Config:
         if config["format"] < 5 and model.get("backbone") == "vector":
             model |= {"history": 1, "horizon": 0, "members": 0}
             model.pop("ood_penalty", None)
+        if config["format"] < 6 and model.get("backbone") == "tiled":
+            model["absolute"] = False
         if config["format"] < 6 and model.get("backbone") == "vector":
             model |= {
                 "lags": model["history"],
@@ -73,7 +75,7 @@ def migrate_config(config: Config, folder: Path) -> Config:
     if config["format"] < 5 and preset:
         preset.setdefault("shift_augmentation", 0)
     if config["format"] < 6 and preset:
-        preset["newest_first"] = False
+        preset |= {"openings": 0, "newest_first": False}
     return config
 
 

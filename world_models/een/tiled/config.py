@@ -30,6 +30,7 @@ class TiledConfig:
     clock: bool = True  # whether a `Clock` helps to foresee the end
     timers: bool = True  # whether it knows the steps since the start, and since the last reward
     relative: bool = True  # whether far tiles know where a mark lies from them
+    absolute: bool = True  # whether the corrector knows a mark's row and column
 
     def __post_init__(self) -> None:
         limits = {"tile": 32, "reach": 8, "embedding": 1024, "width": 4096, "depth": 64}

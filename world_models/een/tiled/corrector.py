@@ -51,6 +51,8 @@ class Corrector(nn.Module):
         self.query = nn.Linear(width, KEY_WIDTH)
         self.far = zero_linear(KEY_WIDTH, MAPS * grid.values)
         nn.init.normal_(self.kind.weight, std=0.3)
+        # A row for each row of the frame, and then for each column: a brick's edges do not show.
+        self.lines = zero_embedding(grid.height + grid.width, width) if config.absolute else None
         self.distances = None
         if config.relative:  # a row for each distance down, and then for each across
             count = 2 * (grid.height + grid.width)
@@ -97,6 +99,8 @@ class Corrector(nn.Module):
         sign, channel, row, column = _columns(marks)
         _, place = self.grid.locate(channel, row, column)
         features = self.look(seen) + self.place(place) + self.kind(channel * 2 + (sign > 0))
+        if self.lines:
+            features = features + self.lines(row) + self.lines(column + self.grid.height)
         features = self.blocks(features)
         return self._shift(self.near, features), self.query(features)
 

@@ -33,7 +33,7 @@ from eendream.models.protocol import Encoded, Given, Latent, Prediction, Sampled
 from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
 
-GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 2.0, 40.0  # against a loss over many pixels
+GATE_WEIGHT, PRIOR_WEIGHT, OUTCOME_WEIGHT = 2.0, 6.0, 40.0  # against a loss over many pixels
 MOTION_WEIGHT = 4.0  # likewise
 # For the gate. A change far from all motion is rare, and must still get through. Faults of our own
 # can lie anywhere, and must not open every tile.
@@ -55,6 +55,7 @@ DREAM = Preset(
     action_augmentation=0.5,
     noise_augmentation=0.5,
     shift_augmentation=0.4,
+    openings=0.2,
 )
 
 

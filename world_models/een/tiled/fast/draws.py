@@ -1,6 +1,7 @@
 """Compiled loops that draw z: the twins of `TilePrediction.sample` and of `Motion`'s draw."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -26,6 +27,29 @@ def _still(motion_history: ndarray, pixels: ndarray) -> bool:
 
 
 @compiled
+def _exponentials(logits: ndarray, odds: ndarray) -> tuple[Any, Any]:
+    """Fills in `odds`, and returns their sum and the highest."""
+    total, highest = f32(0), np.int32(0)
+    for i in range(len(odds)):
+        odds[i] = quick_exp(logits[i])
+        total += odds[i]
+    bits = odds.view(np.int32)  # these order as positive floats do, and their max vectorises
+    for i in range(len(bits)):
+        highest = max(highest, bits[i])
+    return total, np.int32(highest).view(np.float32)
+
+
+@compiled
+def _cut_off(odds: ndarray, least: Any) -> Any:
+    """Returns the sum of what is left."""
+    total = f32(0)
+    for i in range(len(odds)):
+        odds[i] *= f32(odds[i] >= least)
+        total += odds[i]
+    return total
+
+
+@compiled
 def marks(
     maps: ndarray,
     first: ndarray,
@@ -43,18 +67,10 @@ def marks(
     drawn = np.zeros((len(wanted), MARK_SIZE), np.int64)
     for m, b in enumerate(wanted):
         odds = np.empty((first[b + 1] - first[b], 2 * values), np.float32)
+        total = likeliest = f32(0)
         for row in range(len(odds)):
-            logits = maps[first[b] + row].ravel()[DARKER * values :]
-            for choice in range(2 * values):
-                odds[row, choice] = logits[choice]
-        flat, total, highest = odds.ravel(), f32(0), np.int32(0)
-        for i in range(len(flat)):
-            flat[i] = quick_exp(flat[i])
-            total += flat[i]
-        bits = flat.view(np.int32)  # these order as positive floats do, and their max vectorises
-        for i in range(len(bits)):
-            highest = max(highest, bits[i])
-        likeliest = np.int32(highest).view(np.float32)
+            mass, highest = _exponentials(maps[first[b] + row, DARKER:].ravel(), odds[row])
+            total, likeliest = total + mass, max(likeliest, highest)
         marked = total / (1 + total) > mark_cutoff + (1 - 2 * mark_cutoff) * noise[b, 0]
         marked &= likeliest >= place_cutoff * total
         rarest = f32(rare_cutoff * (1 + total))
@@ -62,14 +78,8 @@ def marks(
             continue
         sums = np.zeros(len(odds), np.float32)
         for row, tile in enumerate(tiles[first[b] : first[b + 1]]):
-            if marked:
-                for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= f32(RAREST_PLACE * likeliest)
-                    sums[row] += odds[row, choice]
-            elif _still(motion_history[b].ravel(), pixels[tile]):
-                for choice in range(2 * values):
-                    odds[row, choice] *= odds[row, choice] >= rarest
-                    sums[row] += odds[row, choice]
+            if marked or _still(motion_history[b].ravel(), pixels[tile]):
+                sums[row] = _cut_off(odds[row], f32(RAREST_PLACE * likeliest) if marked else rarest)
         if marked or noise[b, 0] > 1 / (1 + sums.sum()):
             row = _draw(sums, noise[b, 1])
             sign, place = divmod(_draw(odds[row], noise[b, 2]), values)

@@ -178,6 +178,14 @@ def shift_patches(maps: ndarray, targets: ndarray, shifts: ndarray) -> None:
 
 
 @compiled
+def shift_tiles(maps: ndarray, rows: ndarray, shifts: ndarray) -> None:
+    for n, row in enumerate(rows):
+        ours, shift = maps[row].ravel(), shifts[n].ravel()
+        for i in range(len(ours)):
+            ours[i] += shift[i]
+
+
+@compiled
 def paint(
     maps: ndarray,
     owners: ndarray,

@@ -148,4 +148,5 @@ class FastStep:
         pixels.shift_patches(maps, targets, near)
         which, tiles = np.nonzero(rows[marked] >= 0)
         reached = rows[marked[which], tiles]
-        maps[reached] += self.far_shift(queries[which] * keys[reached], tiles, marks[which])[0]
+        (far,) = self.far_shift(queries[which] * keys[reached], tiles, marks[which])
+        pixels.shift_tiles(maps, reached, far)
