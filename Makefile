@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint benchmark
 
 setup: .venv/.installed
 
@@ -22,6 +22,10 @@ demo: .venv/.core
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+benchmark: setup
+	$(BIN)/python benchmarks/dream_speed.py
+	$(BIN)/python benchmarks/commands.py
 
 # mypy cannot follow an editable install's import hook, so it gets the folders laid out as a wheel.
 lint: setup

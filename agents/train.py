@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from stable_baselines3.common.logger import Logger as SB3Logger
 
 from eendream import storage
@@ -19,6 +20,7 @@ from eendream.agents.agent import (
     load_agent,
 )
 from eendream.agents.callback import Callback, CurveFormat
+from eendream.agents.defaults import defaults_for
 from eendream.agents.learners import Algorithm, TrainingEnvs, make_envs, make_learner
 from eendream.budget import Budget
 from eendream.envs.make import (
@@ -37,7 +39,7 @@ from eendream.models.stored import ModelLike, model_digest, model_name
 from eendream.models.wrappers import Pessimistic, StepFunction
 from eendream.training.run_folder import RunFolder
 
-DATA_HORIZON = 50  # steps of a dream that starts anywhere in the data
+DATA_HORIZONS = 50, 250  # the limits on the steps of a dream that starts anywhere in the data
 
 
 class NoRewards(InputError):
@@ -83,7 +85,9 @@ def train_agent(
         raise InputError("data, reward_fn and terminated_fn are for dreams.")
     like = find_source(env_id, env_kwargs, **framing).recipe if any(framing.values()) else None
     small = dream if start_from is None else _is_small(start_from)
-    envs = make_envs(env_id, options | task | _starts(data), device, discount, small, like)
+    envs = make_envs(
+        env_id, options | task | _starts(data, discount), device, discount, small, like
+    )
     out, recipe = Path(out).expanduser(), envs.recipe
     algorithm = algorithm or ("ppo" if dream else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device, learner_kwargs)
@@ -128,11 +132,13 @@ def train_agent(
         print("Every step had the same reward, so the agent has had nothing to learn from.")
 
 
-def _starts(data: Episodes | None) -> dict[str, Any]:
+def _starts(data: Episodes | None, discount: float | None) -> dict[str, Any]:
     if data is None:
         return {}
     starts = favouring_newest(data.positions("train"))  # that is where a loop's agent is now
-    return {"data": data, "starts": starts, "max_episode_steps": DATA_HORIZON}
+    discount = defaults_for(data.recipe).discount if discount is None else discount
+    horizon = int(np.clip(1 / max(1 - discount, 1e-3), *DATA_HORIZONS))  # as far as the agent cares
+    return {"data": data, "starts": starts, "max_episode_steps": horizon}
 
 
 def _is_small(agent: AgentLike) -> bool:

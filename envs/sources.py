@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import gymnasium as gym
 
-from eendream.crane.model import CRANE
+from eendream.crane import CRANE
 from eendream.crane.reach import reaching, reaching_recipe
 from eendream.models import WorldModel
 from eendream.recipe import ATARI, Recipe

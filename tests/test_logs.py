@@ -149,3 +149,10 @@ def test_a_mujoco_dream_beats_copying(tmp_path):
     eendream.train_een(data, tmp_path / "model", budget=Budget(steps=200), seed=SEED)
     figures = eendream.evaluate_rollout(tmp_path / "model", data, horizon=3, outcome_samples=64)
     assert np.median(np.divide(figures["rmse"]["een"], figures["rmse"]["copy_last"])) < 0.4
+
+
+def test_numbers_with_spaces_are_named_and_an_infinite_one_is_missing(tmp_path):
+    with pytest.raises(InputError, match=r"'1 200\.5' is not a number in 'flow'"):
+        converted(tmp_path, [f"{HEADER},flow", *(f"{row},1 200.5" for row in ROWS)])
+    data = converted(tmp_path, [HEADER, *ROWS[:20], "200,inf,20.5,ok", *ROWS[21:]])
+    assert lengths(data) == [20, 19] and data.recipe.bounds == ((0, 0.75),)

@@ -111,7 +111,7 @@ def test_an_agent_finds_its_way_in_a_wide_range_of_actions(tmp_path):
     eendream.train_een(tmp_path / "data", tmp_path / "model", budget=Budget(steps=1))
     task = {"model": tmp_path / "model", "reward_fn": lambda _, a, __: -abs(a - 750)}
     options = task | {"pessimistic": False, "compare": False, "seed": SEED}
-    eendream.train_agent("EENDream-v0", tmp_path / "a", Budget(steps=80_000), **options)
+    eendream.train_agent("EENDream-v0", tmp_path / "a", Budget(steps=300_000), **options)
     eendream.train_agent(
         "EENDream-v0", tmp_path / "b", Budget(steps=1), start_from=tmp_path / "a", **options
     )

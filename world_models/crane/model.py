@@ -16,7 +16,6 @@ from eendream.models.protocol import Latent, Prediction, State, WorldModel
 from eendream.recipe import Recipe
 from eendream.runtime import TracedModule, in_parts
 
-CRANE = Recipe("crane", "none", (3, 48, 64), 1, ("LEFT", "RIGHT", "UP", "DOWN"), True)
 PIXELS_AT_ONCE = 1024  # few enough to stay in the cache
 GPU_PIXELS = 2**20
 PLACE_FREQUENCY, STATE_FREQUENCY = 12.0, 2.0

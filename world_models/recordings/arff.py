@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from scipy.io import arff
 
-from eendream.crane.model import CRANE
+from eendream.crane import CRANE
 from eendream.errors import InputError
 from eendream.recordings.recording import Collection, Framing, Recording, Steps
 

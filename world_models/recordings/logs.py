@@ -39,8 +39,8 @@ def read_logs(path: Path, controls: Sequence[str], observations: Sequence[str]) 
                 f"{logs[0].period:g}. Resample them alike."
             )
     recordings = [log.recording() for log in logs]
-    actions = np.concatenate([log.values[:, : len(controls)] for log in logs]).astype(np.float32)
-    low, high = np.nanmin(actions, axis=0), np.nanmax(actions, axis=0)
+    actions = np.concatenate([x.steps.columns()["actions"] for x in recordings]).astype(np.float32)
+    low, high = actions.min(0), actions.max(0)
     bounds = zip(low.tolist(), np.where(high > low, high, low + 1).tolist(), strict=True)
     spelt, size = logs[0].spelt, len(logs[0].observations)
     recipe = Recipe("a log", VECTORS, (size,), 1, spelt(logs[0].controls), bounds=tuple(bounds))
@@ -136,7 +136,10 @@ class Log:
     def _is_numeric(self, name: str) -> bool:
         """In most rows. A stray word among numbers is then refused, and not passed over."""
         texts = self.cells[name].astype(str).str.strip()
-        return texts.str.fullmatch(r"[-+\N{MINUS SIGN}]?[\d.,]*\d[\de+-]*|true|false").mean() > 0.5
+        number = (
+            r"[-+\N{MINUS SIGN}]?(?:\d{1,3}(?:[ '\u2019]\d{3})+)?[\d.,]*(?<=\d)[\de+-]*|true|false"
+        )
+        return texts.str.fullmatch(number).mean() > 0.5
 
     def _is_time(self, name: str) -> bool:
         if not re.fullmatch(PERHAPS_TIME, plain_name(name)):
