@@ -101,14 +101,16 @@ def train_agent(
     storage.require_resumable(out, "agent", settings)
     trials, judge = dict[str, gym.Env](), None
     if dream:
-        dreams, horizon = envs.get_attr("dreams", 0)[0], short_horizon(str(env_id))
+        dreams = envs.get_attr("dreams", 0)[0]
+        horizon = envs.get_attr("max_episode_steps", 0)[0] if data is None else None
+        horizon = horizon or short_horizon(str(env_id))
         if not dreams.model.rewarding:
             raise NoRewards(
                 f"{env_id if model is None else model_name(model)} never gives a reward, so there "
                 "is nothing to learn. Train its model on data that has some."
             )
         if compare:
-            own = {"max_episode_steps": horizon, "device": device, "flat": True} | options | task
+            own = options | task | {"max_episode_steps": horizon, "device": device, "flat": True}
             trials["dream"] = gym.make(str(env_id), **own)
         if compare and not task and has_twin(recipe):
             with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing

@@ -70,7 +70,7 @@ class Dreams:
         if latent not in LATENT_MODES:
             raise InputError(f"latent must be one of {', '.join(LATENT_MODES)}, not {latent!r}.")
         if (latent == "encoded" or starts is not None) and data is None:
-            raise InputError("latent='encoded' and starts= need data=, a folder of episodes.")
+            raise InputError("latent='encoded', like starts=, needs data=: recorded episodes.")
         if moves is not None and latent != "action":
             raise InputError("moves= needs latent='action'.")
         if whole_game and (data is not None or latent == "action"):

@@ -36,7 +36,7 @@ def test_the_shipped_weights_stay_under_40_mb():
     assert 0 < sum(x.stat().st_size for x in ROOT.glob("world_models/weights/*/*")) < 40e6
 
 
-def test_help_list_and_info_load_no_torch():
+def test_help_list_info_and_convert_load_no_torch():
     calls = [[name, "--help"] for name in COMMANDS] + [
         ["list"],
         ["info", "breakout"],
@@ -48,6 +48,7 @@ from eendream.tools.cli import main
 for call in {calls}:
     with contextlib.suppress(SystemExit):
         assert main(call) == 0
+import eendream.recordings.convert
 sys.exit("torch" in sys.modules)"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "EENDream-Pong-v0" in printed and "frames of its data" in printed
