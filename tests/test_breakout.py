@@ -59,7 +59,6 @@ def test_the_paddle_follows_the_actions(first, second, sign):
     assert np.mean(moves > 10) > 0.95 and moves.min() > -2
 
 
-@pytest.mark.xfail(reason="a moving paddle can shed a ball without FIRE", raises=AssertionError)
 def test_it_is_still_breakout_after_200_steps():
     envs, rng = gym.make_vec(DREAM, 8), np.random.default_rng(0)
     start = envs.reset(seed=0, options={"start": 0})[0][0, -1].astype(int)
@@ -82,19 +81,12 @@ def test_z_picks_the_serve_and_leaves_free_flight_alone():
     assert np.mean([step[4]["z"].any(1) for step in hold(envs, NOOP, 4)]) < 0.1
 
 
-SECOND_SERVE = pytest.mark.xfail(
-    reason="a start with a ball can get another", raises=AssertionError
-)
-
-
-@pytest.mark.parametrize("most", [0, pytest.param(1, marks=SECOND_SERVE)])
-def test_a_held_fire_gives_one_ball(most):
+def test_a_held_fire_gives_one_ball():
     model = load_model("breakout")
     state = model.stored_start(torch.arange(model.start_count))
-    chosen = [balls(frames[-1]) <= most for frames in state["frames"].numpy()]
     state["actions"][:] = FIRE
     latent = draw_latent(model, "sampled", model.start_count, np.random.default_rng(0))
-    frames = model.step(state, state["actions"][:, 0], latent).frames.numpy()[chosen]
+    frames = model.step(state, state["actions"][:, 0], latent).frames.numpy()
     assert np.mean([balls(frame[0]) == 1 for frame in frames]) > 0.95
 
 
