@@ -10,7 +10,7 @@ import numpy as np
 from eendream.agents.agent import load_agent, usual_agent
 from eendream.evaluation import pictures
 
-GAMES, STEPS, SIZE = ("Breakout", "Pong", "Boxing"), 60, (168, 168)
+GAMES, STEPS, SIZE = ("Breakout", "Pong", "Boxing"), 40, (168, 168)
 
 
 def played(kind: str, game: str) -> Iterator[np.ndarray]:
