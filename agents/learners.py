@@ -148,7 +148,7 @@ def make_learner(
     policy_class, options = policy_for(recipe, envs.small)
     dream = envs.dream
     peak = (DREAM_RATE if dream else REAL_RATE) if rate is None else rate
-    usual = {
+    usual: dict[str, Any] = {
         "n_steps": max(rollout * (DREAM_FACTOR if dream else 1) // envs.num_envs, 8),
         "gae_lambda": 0.9 if envs.small else 0.95,
         "ent_coef": 0.0 if recipe.continuous else 0.01,

@@ -132,7 +132,8 @@ class Loop:
         if agent and recipe.continuous:  # it explores with the noise that it was trained with
             agent.policy.log_std.data -= math.log(KEPT_NOISE)
         data, summary = self._collect(number, agent)
-        preset, options = self.preset, self.options | {"seed": (self.seed + number) % 2**31}
+        options: dict[str, Any] = self.options | {"seed": (self.seed + number) % 2**31}
+        preset = self.preset
         if not isinstance(preset, Preset):
             preset = preset_for(data, preset, newest_first=True)
         # The data moves on as the agent gets better, so the model's scales must too.

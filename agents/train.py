@@ -110,8 +110,8 @@ def train_agent(
                 "is nothing to learn. Train its model on data that has some."
             )
         if compare:
-            own = options | task | {"max_episode_steps": horizon, "device": device, "flat": True}
-            trials["dream"] = gym.make(str(env_id), **own)
+            own: dict[str, Any] = {"max_episode_steps": horizon, "device": device, "flat": True}
+            trials["dream"] = gym.make(str(env_id), **options | task | own)
         if compare and not task and has_twin(recipe):
             with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
                 trials["real"] = make_twin(recipe, horizon)
