@@ -77,7 +77,7 @@ def train_agent(
     require_seed(seed)
     require_range("rate", rate or 0, 0, 1)
     require_range("discount", discount or 0, 0, 1)
-    options = (env_kwargs or {}) | ({} if model is None else {"model": model})
+    options: dict[str, Any] = (env_kwargs or {}) | ({} if model is None else {"model": model})
     given: dict[str, Any] = {"reward_fn": reward_fn, "terminated_fn": terminated_fn}
     task, dream = {x: imported(given[x]) for x in given if given[x]}, is_dream(env_id)
     data = None if data is None else open_data(data)
@@ -111,7 +111,8 @@ def train_agent(
             )
         if compare:
             own: dict[str, Any] = {"max_episode_steps": horizon, "device": device, "flat": True}
-            trials["dream"] = gym.make(str(env_id), **options | task | own)
+            own = options | task | own
+            trials["dream"] = gym.make(str(env_id), **own)
         if compare and not task and has_twin(recipe):
             with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
                 trials["real"] = make_twin(recipe, horizon)
