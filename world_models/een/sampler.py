@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from eendream.een.base import EEN
 from eendream.een.presets import Preset
-from eendream.episodes import Episodes, favouring_newest
+from eendream.episodes import Episodes, Windows, favouring_newest
 from eendream.models import State
 from eendream.models.rollouts import UNKNOWN_TIME, Batch, on_device, real_batch, real_state
 
@@ -75,7 +75,7 @@ class Sampler(nn.Module):
         if len(fresh):
             state = real_state(model, data, positions[fresh])
             if share := self.preset.action_augmentation:
-                _vary_past_actions(model, state, data.actions(positions[fresh] + 1), share, rng)
+                _vary_past_actions(model, state, data.future(positions[fresh], 1), share, rng)
             if share := self.preset.noise_augmentation:
                 noisy = (fresh < self.rollouts) & (rng.random(len(fresh)) < share)
                 # At an episode's start all things stand still, so noise would pass for one of them.
@@ -131,19 +131,21 @@ class Sampler(nn.Module):
 
 
 def _vary_past_actions(
-    model: EEN, state: State, coming: np.ndarray, share: float, rng: np.random.Generator
+    model: EEN, state: State, coming: Windows, share: float, rng: np.random.Generator
 ) -> None:
-    """Give a share of the still contexts other past actions, mostly the coming one.
+    """Give a share of the still contexts that wake up other past actions, mostly the coming one.
 
     A dream that has lost an object stands still under actions that never leave the real world
-    still. The model must go by what it sees then, or such a dream never wakes up.
+    still. The model must go by what it sees then, or such a dream never wakes up. One that stays
+    still keeps its actions, or an action that works after a delay would seem never to work.
     """
     frames, shape = state["frames"], state["actions"].shape[:2]
     still = (frames == frames[:, -1:]).flatten(1).all(1).cpu().numpy()
-    which = np.flatnonzero(still & (rng.random(len(still)) < share))
+    wakes = (on_device(model, coming.frames) != frames[:, -1:]).flatten(1).any(1).cpu().numpy()
+    which = np.flatnonzero(still & wakes & (rng.random(len(still)) < share))
     actions = model.recipe.random_actions(rng, *shape)
     rows, ages = np.nonzero(rng.random(shape) < 0.75)
-    actions[rows, ages] = coming[rows]
+    actions[rows, ages] = coming.actions[rows, 0]
     state["actions"][which] = on_device(model, actions[which])
 
 
