@@ -20,7 +20,7 @@ BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "remainder": "
 BINARY |= {"floordiv": "Div", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "eq": "Equal"}
 BINARY |= {"ge": "GreaterOrEqual", "matmul": "MatMul"}
 REDUCTIONS = {"amax": "ReduceMax", "sum": "ReduceSum", "mean": "ReduceMean"}
-RESHAPES = "flatten", "unflatten", "unsqueeze", "squeeze"
+RESHAPES = "view", "flatten", "unflatten", "unsqueeze", "squeeze"
 CASTS = "float", "long", "detach"
 
 
@@ -130,6 +130,8 @@ class Recorder(TorchFunctionMode):
                 return node("Clip", x, *("" if y is None else np.float32(y) for y in limits))
             case "cat":
                 return node("Concat", *x, axis=options["dim"])
+            case "pad":  # torch lists the last axis first
+                return node("Pad", x, args[0][::2] + args[0][1::2], "", ~np.arange(len(args[0]) // 2))
             case "permute":
                 return node("Transpose", x, perm=args)
             case "index_select":

@@ -106,14 +106,11 @@ class Predictor(nn.Module):
             chosen = _likeliest(gate_logits, min(int(chosen.sum()), most_tiles))
         frames, tiles = chosen.nonzero().unbind(1)
 
-        around = self.neighbours[tiles]
-        numbers = frames[:, None] * (1 + grid.tiles) + 1 + around  # outside is a row of zeros
         last_tiles = inputs.unflatten(2, (self.context + 1, -1))[:, :, self.context - 1]
         before, last = last_tiles[frames, tiles].float(), state["frames"][:, -1]
         with torch.autocast(chosen.device.type, torch.bfloat16, enabled=reduced):
-            table = F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)
-            window = table.index_select(0, numbers.flatten()).view(-1, self.gather.in_features)
-            features, vectors, moved = self.encode(window, frames, tiles, taken, summary), None, []
+            features = self.encode(embedded, frames, tiles, taken, summary)
+            vectors, moved = None, []
             if self.motion:
                 foreground = (last_tiles - self.background).abs() > FAINT
                 moving = (foreground & (inputs[..., -grid.values :] > 0)).sum(2) / grid.channels
@@ -128,9 +125,12 @@ class Predictor(nn.Module):
         return PredictorOutput(prediction, last_tiles, gate_logits, summary, ending, vectors)
 
     def encode(
-        self, window: Tensor, frames: Tensor, tiles: Tensor, taken: Tensor, summary: Tensor
+        self, embedded: Tensor, frames: Tensor, tiles: Tensor, taken: Tensor, summary: Tensor
     ) -> Tensor:
         """The features of N chosen tiles, from the embeddings of the tiles around them."""
+        table = F.pad(embedded, (0, 0, 1, 0)).flatten(0, 1)  # outside is a row of zeros
+        numbers = frames.unsqueeze(1) * (1 + self.grid.tiles) + 1 + self.neighbours[tiles]
+        window = table.index_select(0, numbers.flatten()).view(-1, self.gather.in_features)
         places = (self.row_place.weight[:, None] + self.column_place.weight).flatten(0, 1)
         features = self.gather(window) + places.index_select(0, tiles)
         first, *rest = self.blocks

@@ -85,18 +85,6 @@ def embed(
 
 
 @compiled
-def windows(embedded: ndarray, neighbours: ndarray, owners: ndarray, tiles: ndarray) -> ndarray:
-    size = embedded.shape[2]
-    window = np.zeros((len(tiles), neighbours.shape[1], size), np.float32)
-    for row, n in np.ndindex(window.shape[:2]):
-        frame, tile = owners[row], neighbours[tiles[row], n]
-        if tile >= 0:
-            for e in range(size):
-                window[row, n, e] = embedded[frame, tile, e]
-    return window.reshape(len(tiles), neighbours.shape[1] * size)
-
-
-@compiled
 def copies(
     frames: ndarray,
     owners: ndarray,
@@ -175,14 +163,6 @@ def shift_patches(maps: ndarray, targets: ndarray, shifts: ndarray) -> None:
             row, place = divmod(targets[m, i], maps.shape[2])
             for kind in range(MAPS):
                 maps[row, kind, place] += shifts[m, kind, i]
-
-
-@compiled
-def shift_tiles(maps: ndarray, rows: ndarray, shifts: ndarray) -> None:
-    for n, row in enumerate(rows):
-        ours, shift = maps[row].ravel(), shifts[n].ravel()
-        for i in range(len(ours)):
-            ours[i] += shift[i]
 
 
 @compiled

@@ -28,7 +28,6 @@ class FastStep:
         self.pixels = grid.cut(torch.arange(math.prod(shape)).view(1, *shape) + 1)[0].numpy() - 1
         spots = torch.arange(grid.tiles * grid.values).view(1, grid.tiles, -1)
         self.spots = grid.join(spots)[0].contiguous().numpy()
-        self.neighbours = predictor.neighbours.contiguous().numpy()
         self.background = grid.join(predictor.background[None])[0].byte().contiguous().numpy()
         context = model.recipe.context
         weights = predictor.embed.weight.T.reshape(context + 1, grid.values, -1) / LEVEL_UNIT
@@ -77,8 +76,7 @@ class FastStep:
         owners, tiles = np.divmod(chosen, logits.shape[1])
         rows = np.full(logits.shape, -1)
         rows[owners, tiles] = np.arange(len(tiles))
-        window = pixels.windows(embedded, self.neighbours, owners, tiles)
-        features, *odds = self.encode(window, owners, tiles, taken, summary)
+        features, *odds = self.encode(embedded, owners, tiles, taken, summary)
         moved = self._move(sampling, given, odds, old, moving, owners, tiles, z)
         maps, keys = self.decode(features, tiles, *moved)
 
@@ -148,5 +146,4 @@ class FastStep:
         pixels.shift_patches(maps, targets, near)
         which, tiles = np.nonzero(rows[marked] >= 0)
         reached = rows[marked[which], tiles]
-        (far,) = self.far_shift(queries[which] * keys[reached], tiles, marks[which])
-        pixels.shift_tiles(maps, reached, far)
+        maps[reached] += self.far_shift(queries[which] * keys[reached], tiles, marks[which])[0]
