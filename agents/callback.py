@@ -60,6 +60,8 @@ class Callback(BaseCallback):
     def _on_training_end(self) -> None:
         self._report()
         self.folder.save(self.envs.weights_of(self.model.policy))
+        if self.curves:
+            plot_returns(self.out, "training steps", self.curves)
 
     def _report(self) -> None:
         period, steps = int(REPORTS * self.budget.fraction), self.budget.steps_done
@@ -75,7 +77,7 @@ class Callback(BaseCallback):
         for name, value in figures.items():
             self.curves.setdefault(name, []).append(value)
             self.logger.record(f"return/{name}", value)
-        if not self.budget.running or self.budget.seconds_done > self.plotted + PLOT_SECONDS:
+        if self.budget.running and self.budget.seconds_done > self.plotted + PLOT_SECONDS:
             self.plotted = self.budget.seconds_done
             plot_returns(self.out, "training steps", self.curves)
 

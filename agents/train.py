@@ -19,10 +19,11 @@ from eendream.agents.agent import (
     imported,
     load_agent,
 )
-from eendream.agents.callback import Callback, CurveFormat
+from eendream.agents.callback import MOST_TRIAL_STEPS, Callback, CurveFormat
 from eendream.agents.defaults import defaults_for
 from eendream.agents.learners import Algorithm, TrainingEnvs, make_envs, make_learner
 from eendream.budget import Budget
+from eendream.een.whole_game import knows_lives
 from eendream.envs.make import (
     Arguments,
     EnvLike,
@@ -37,6 +38,7 @@ from eendream.episodes import Data, Episodes, favouring_newest, open_data
 from eendream.errors import InputError, require_range, require_seed
 from eendream.models.stored import ModelLike, model_digest, model_name
 from eendream.models.wrappers import Pessimistic, StepFunction
+from eendream.recipe import ATARI
 from eendream.training.run_folder import RunFolder
 
 DATA_HORIZONS = 50, 250  # the limits on the steps of a dream that starts anywhere in the data
@@ -103,7 +105,11 @@ def train_agent(
     if dream:
         dreams = envs.get_attr("dreams", 0)[0]
         horizon = envs.get_attr("max_episode_steps", 0)[0] if data is None else None
-        horizon = horizon or short_horizon(str(env_id))
+        horizon, whole = horizon or short_horizon(str(env_id)), {}
+        # A dream's lives also start late in a game, where they are worth more than the twin's.
+        games = knows_lives(dreams.model) and not {"data", "latent"} & set(options)
+        if recipe.preprocessing == ATARI and (games or options.get("whole_game")):
+            horizon, whole = MOST_TRIAL_STEPS, {"whole_game": True}
         if not dreams.model.rewarding:
             raise NoRewards(
                 f"{env_id if model is None else model_name(model)} never gives a reward, so there "
@@ -111,11 +117,11 @@ def train_agent(
             )
         if compare:
             own: dict[str, Any] = {"max_episode_steps": horizon, "device": device, "flat": True}
-            own = options | task | own
+            own = options | task | own | whole
             trials["dream"] = gym.make(str(env_id), **own)
         if compare and not task and has_twin(recipe):
             with suppress(InputError):  # a dream needs no simulator, so its twin's may be missing
-                trials["real"] = make_twin(recipe, horizon)
+                trials["real"] = make_twin(recipe, horizon, **whole)
         if pessimistic:
             dreams.model = judge = Pessimistic(dreams.model, envs.discount)
     folder = RunFolder(out, learner.policy, learner.policy.optimizer, budget, {})

@@ -14,7 +14,7 @@ import torch
 from toys import SEED, TINY_TILED, CueEnv
 
 from eendream import InputError, Recipe, storage
-from eendream.agents import loop
+from eendream.agents import loop, train
 from eendream.agents.agent import PolicyAgent, load_agent
 from eendream.agents.evaluate import score_agent
 from eendream.agents.network import inherit, new_policy, policy_for
@@ -54,6 +54,18 @@ def test_training_in_a_dream_plots_both_returns(algorithm, run, tmp_path):
     assert len(curves["steps"]) == len(curves["dream"]) == len(curves["real"]) > 1
     assert curves["steps"][-1] == storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"]
     assert (tmp_path / "returns.png").exists()
+
+
+def test_both_trials_are_whole_games(monkeypatch, tmp_path):
+    monkeypatch.setattr(train, "Callback", callback := Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        train.train_agent("EENDream-Breakout-v0", tmp_path, Budget(1))
+    for env in map(callback.call_args.args[-1].get, ("dream", "real")):
+        lives, ended = [env.reset(seed=0)[1]["lives"]], False
+        while not (ended or len(lives) > 3000):
+            _, _, ended, _, info = env.step(1)
+            lives.append(info["lives"])
+        assert sorted(set(lives)) == [0, 1, 2, 3, 4, 5]
 
 
 def test_the_shipped_dream_trained_agent_plays_the_real_game():

@@ -131,7 +131,9 @@ class Recorder(TorchFunctionMode):
             case "cat":
                 return node("Concat", *x, axis=options["dim"])
             case "pad":  # torch lists the last axis first
-                return node("Pad", x, args[0][::2] + args[0][1::2], "", ~np.arange(len(args[0]) // 2))
+                return node(
+                    "Pad", x, args[0][::2] + args[0][1::2], "", ~np.arange(len(args[0]) // 2)
+                )
             case "permute":
                 return node("Transpose", x, perm=args)
             case "index_select":
