@@ -17,6 +17,7 @@ from toys import FORK, LEFT, MIDDLE, RIGHT, TINY_CONV, TINY_TILED, CtrlC, conten
 from eendream import InputError, storage
 from eendream.budget import Budget
 from eendream.een.train import train_een
+from eendream.een.trainer import Trainer
 from eendream.een.validation import report
 from eendream.episodes import Episodes
 from eendream.models import load_model
@@ -158,6 +159,20 @@ def test_a_late_stop_adds_no_rival_to_the_last_weights(fork, tmp_path, monkeypat
     interrupt(fork, tmp_path, TINY_TILED, 10, 9)
     train_een(fork, tmp_path, TINY_TILED, Budget(steps=10))
     assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == 10
+
+
+@pytest.mark.parametrize("last_error, kept", [(0.1, 10), (0.5, 9)])
+def test_only_a_clear_lead_keeps_earlier_weights(last_error, kept, fork, tmp_path, monkeypatch):
+    errors, start = iter([{"end": 0.0}] * 9 + [{"end": last_error}]), Trainer.__init__
+
+    def validating_often(trainer, *arguments):
+        start(trainer, *arguments)
+        trainer.validations = 10
+
+    monkeypatch.setattr(Trainer, "__init__", validating_often)
+    monkeypatch.setattr("eendream.een.trainer.validation_errors", lambda *_: next(errors))
+    train_een(fork, tmp_path, TINY_TILED, Budget(steps=10))
+    assert storage.read_tensors(tmp_path / storage.WEIGHTS)[1]["steps"] == kept
 
 
 def test_training_ends_with_an_honest_report(tiled, fork, tmp_path, run):

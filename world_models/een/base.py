@@ -56,6 +56,7 @@ class EEN(WorldModel):
     )
     STORED += "start_timers", "start_lives"
     MUON_CONVOLUTIONS = False  # whether Muon takes kernels as matrices too
+    NOISY_FROM = math.inf  # the step from which the rate also falls with the root of the steps
 
     freezes = False  # whether stage two keeps a frozen copy of what stage one has learned
 

@@ -31,7 +31,8 @@ WARM_UP_STEPS = 30
 STEPS_BETWEEN_LOGS = 20
 SCHEDULED_SAMPLING_STEPS = 400  # the earliest step at which it begins
 MEASUREMENTS = 20  # of the validation loss, in one budget
-KEEP_BEST_FROM = 0.75  # from this share of the budget on, new weights must beat the stored ones
+KEEP_BEST_FROM = 0.75  # from this share of the budget on, worse weights do not replace the stored
+CLEARLY_WORSE = 0.25  # rare events make the errors noisy, and a falling rate favours later weights
 
 
 @dataclass
@@ -135,6 +136,7 @@ class Trainer:
             self.progress.conditional = True
         model.set_progress(fraction)
         rate = preset.rate * min(1.0, (step + 1) / WARM_UP_STEPS, (1 - fraction) / preset.decay)
+        rate *= min(1.0, model.NOISY_FROM / (step + 1)) ** 0.5
         if model.freezes and not self.progress.conditional:  # or the copy keeps a step's noise
             rate *= min(1.0, (1 - fraction / preset.stage_one) / preset.decay)
         for parameters in self.optimizer.param_groups:
@@ -199,6 +201,6 @@ class Trainer:
         model.train()
         self.logger.add(budget.steps_done, "errors/", **errors)
         score, weights = sum(errors.values()), None
-        if not competing or progress.best is None or score <= progress.best:
+        if not competing or progress.best is None or score <= progress.best + CLEARLY_WORSE:
             progress.best, weights = score if competing else None, model.to_tensors()
         self.folder.save(weights, errors=errors, losses=progress.losses)

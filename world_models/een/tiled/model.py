@@ -68,6 +68,7 @@ class TiledEEN(EEN):
     """Besides frames and actions, its state has a motion history: how lately each pixel changed."""
 
     Config, PRESETS = TiledConfig, {"dream": DREAM}
+    NOISY_FROM = 5000  # its batches are small, so at the full rate the loss then stalls
     threshold_offset: Tensor  # grey levels on top of the threshold
 
     def __init__(self, recipe: Recipe, config: TiledConfig, rewards: tuple[float, ...]) -> None:
