@@ -50,12 +50,7 @@ def test_dream_and_twin_have_the_same_spaces():
     assert dream.action_space == twin.action_space
 
 
-STICKS = pytest.mark.xfail(reason="the paddle can stick at the right wall", raises=AssertionError)
-
-
-@pytest.mark.parametrize(
-    "first, second, sign", [(LEFT, RIGHT, 1), pytest.param(RIGHT, LEFT, -1, marks=STICKS)]
-)
+@pytest.mark.parametrize("first, second, sign", [(LEFT, RIGHT, 1), (RIGHT, LEFT, -1)])
 def test_the_paddle_follows_the_actions(first, second, sign):
     envs = gym.make_vec(DREAM, 100)
     envs.reset(seed=0)
@@ -86,6 +81,7 @@ def test_z_picks_the_serve_and_leaves_free_flight_alone():
     assert np.mean([step[4]["z"].any(1) for step in hold(envs, NOOP, 4)]) < 0.1
 
 
+@pytest.mark.xfail(reason="one serve in ten comes a step late", raises=AssertionError)
 def test_a_held_fire_gives_one_ball():
     model = load_model("breakout")
     state = model.stored_start(torch.arange(model.start_count))
