@@ -71,7 +71,6 @@ def test_the_submarine_is_within_2_pixels_of_the_real_one():
     assert max(np.abs(np.diff(submarines(action), axis=0)).max() for action in (2, 3, 4, 5)) < 2
 
 
-@pytest.mark.xfail(reason="the dream's falling bird lags by 3 pixels", raises=AssertionError)
 def test_the_bird_is_within_2_pixels_of_the_real_one():
     plans = [0, 0, 0, 0], [1, 0, 0, 0], [0, 0, 1, 1]
     assert max(np.ptp(birds(actions)) for actions in plans) <= 2
