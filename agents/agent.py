@@ -55,7 +55,7 @@ class PolicyAgent:
     def logits(self, observations: ndarray) -> ndarray:
         """For continuous actions these are their means."""
         policy = self.policy
-        stack = policy_input(self.recipe, observations, getattr(policy, "small", False))
+        stack = policy_input(self.recipe, observations, getattr(policy, "network", "large"))
         features = policy.extract_features(torch.tensor(stack, device=policy.device))
         return policy.action_net(policy.mlp_extractor.forward_actor(features)).cpu().numpy()
 
@@ -92,8 +92,8 @@ def load_agent(name: AgentLike, recipe: Recipe, model: ModelLike | None = None) 
     if name == "scripted":
         if defaults_for(recipe).player != name:
             raise InputError(
-                "Only boxing, flappybird, flapping, pusht, carracing and driving have scripted "
-                "players."
+                "Only pong, boxing, flappybird, flapping, pusht, carracing and driving have "
+                "scripted players."
             )
         return ScriptedAgent(recipe, SCRIPTS[recipe.source])
     path = storage.find(name, "agent")
@@ -151,9 +151,9 @@ def _require_fit(own: Recipe, recipe: Recipe, name: str) -> None:
 def _read_policy(path: Path, recipe: Recipe) -> ActorCriticPolicy:
     _require_fit(storage.read_recipe(path, "agent"), recipe, f"Agent {path.name}")
     weights, _ = storage.read_tensors(path / storage.WEIGHTS)
-    small = storage.read_config(path, "agent").get("small", False)
+    network = storage.read_config(path, "agent")["network"]
     with storage.reading(path / storage.WEIGHTS):
-        return loaded(new_policy(recipe, *policy_for(recipe, small)), weights)
+        return loaded(new_policy(recipe, *policy_for(recipe, network)), weights)
 
 
 def _planner(recipe: Recipe, model: ModelLike | None) -> Planner:

@@ -68,7 +68,7 @@ class Callback(BaseCallback):
         if not self.envs.episode_returns or (period == self.period and not self.budget.spent):
             return
         self.period, recipe = period, self.envs.recipe
-        policy = new_policy(recipe, *policy_for(recipe, self.envs.small))
+        policy = new_policy(recipe, *policy_for(recipe, self.envs.network))
         agent = PolicyAgent(recipe, loaded(policy, self.envs.weights_of(self.model.policy)))
         figures = {"steps": steps, self.name: float(np.mean(self.envs.episode_returns))}
         length = min(TRIAL_SHARE * (steps - self.curves.get("steps", [0])[-1]), MOST_TRIAL_STEPS)

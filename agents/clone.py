@@ -49,7 +49,12 @@ def train_clone(
     optimizer = Muon(policy, RATE)
     settings = {"algorithm": "cloning", "data": data.describe(), "labelled": labelled, "seed": seed}
     folder = RunFolder(out, policy, optimizer, budget)
-    config = {"recipe": asdict(recipe), "command": command, "settings": settings}
+    config = {
+        "recipe": asdict(recipe),
+        "network": "large",
+        "command": command,
+        "settings": settings,
+    }
     with folder.open("agent", config), budget.spending("clone"):
         while budget.running:
             batch = np.random.default_rng([seed, budget.steps_done]).choice(positions, BATCH)

@@ -1,6 +1,6 @@
 """What collecting, planning and learning assume of each source, unless they are told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eendream.envs.sources import source_of
 from eendream.recipe import ATARI, Recipe
@@ -16,11 +16,13 @@ class Defaults:
     discount: float = 0.97  # a near horizon learns sooner, and budgets here are small
 
 
+ATARI_GAME = Defaults(steps=100_000, discount=0.985)
+OTHER = Defaults(episode_steps=1_000, discount=0.99)
 DEFAULTS = {
-    "breakout": Defaults("breakout-a2c", 100_000),
-    "seaquest": Defaults("seaquest-a2c", 100_000, discount=0.99),
-    "pong": Defaults("pong-a2c", 100_000, discount=0.99),
-    "boxing": Defaults("scripted", 100_000),
+    "breakout": replace(ATARI_GAME, player="breakout-a2c"),
+    "seaquest": replace(ATARI_GAME, player="seaquest-a2c"),
+    "pong": replace(ATARI_GAME, player="scripted"),
+    "boxing": replace(ATARI_GAME, player="scripted"),
     "flappybird": Defaults("scripted", 50_000, episode_steps=500),
     "flapping": Defaults("scripted", episode_steps=250),
     "pusht": Defaults("scripted", 50_000, episode_steps=60, horizon=10),
@@ -33,6 +35,6 @@ DEFAULTS = {
 
 
 def defaults_for(recipe: Recipe) -> Defaults:
-    atari = recipe.preprocessing == ATARI
-    other = Defaults(steps=100_000) if atari else Defaults(episode_steps=1_000, discount=0.99)
-    return DEFAULTS.get(source_of(recipe).name, other)
+    return DEFAULTS.get(
+        source_of(recipe).name, ATARI_GAME if recipe.preprocessing == ATARI else OTHER
+    )

@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from eendream.agents.defaults import defaults_for
 from eendream.agents.network import (
+    Network,
     inherit,
     policy_for,
     policy_input,
@@ -35,7 +36,7 @@ from eendream.training.muon import Muon
 Algorithm = Literal["a2c", "ppo"]
 
 REAL_ENVIRONMENTS, DREAMS, VECTOR_DREAMS = 16, 64, 256
-REAL_RATE, DREAM_RATE = 7e-4, 2e-3
+REAL_RATE, DREAM_RATE, VECTOR_DREAM_RATE = 7e-4, 3e-3, 2e-3
 # In a dream, continuous actions run from -1 to 1. Their noise keeps a policy from leaning on the
 # model's finest details, which are wrong. The stored policy keeps only a share of it.
 LEAST_NOISE, KEPT_NOISE = 0.4, 0.05
@@ -55,7 +56,7 @@ VECTOR_PPO = {"n_steps": 32, "batch_size": 2048, "n_epochs": 4}
 class TrainingEnvs(VecEnvWrapper):
     """Notes each episode's true return, and hands the learner rewards of about unit size."""
 
-    def __init__(self, envs: VecEnv, discount: float | None, small: bool) -> None:
+    def __init__(self, envs: VecEnv, discount: float | None, network: Network) -> None:
         self.recipe: Recipe = envs.get_attr("recipe", 0)[0]
         self.discount = defaults_for(self.recipe).discount if discount is None else discount
         self.clips = self.recipe.preprocessing == ATARI  # as is the custom there
@@ -67,9 +68,9 @@ class TrainingEnvs(VecEnvWrapper):
             envs = vec_env.VecNormalize(envs, norm_obs=False, gamma=self.discount)
         if not self.recipe.vector:  # or SB3 would take a short side for the channels
             envs = vec_env.VecTransposeImage(envs, skip=True)
-        self.small = small and not self.recipe.vector
+        self.network = network
         unit = gym.spaces.Box(-1, 1, self.recipe.action_shape) if self.rescales else None
-        super().__init__(envs, policy_space(self.recipe, small), unit)
+        super().__init__(envs, policy_space(self.recipe, network), unit)
         self.outcomes: set[tuple[float, bool]] = set()  # (reward, end), until two differ
         self.episode_returns: deque[float] = deque(maxlen=200)
 
@@ -95,7 +96,7 @@ class TrainingEnvs(VecEnvWrapper):
         inherit(policy, weights)
 
     def _seen(self, observations: Any) -> np.ndarray:
-        return policy_input(self.recipe, observations, self.small)
+        return policy_input(self.recipe, observations, self.network)
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
@@ -107,7 +108,7 @@ class TrainingEnvs(VecEnvWrapper):
         for info in (infos[n] for n in np.flatnonzero(dones)):
             info["terminal_observation"] = self._seen(info["terminal_observation"][None])[0]
         if self.clips:  # a lost life costs too, which teaches sooner than the rewards foregone
-            rewards = (rewards - (self.small & lost)).clip(-1, 1)
+            rewards = (rewards - (self.dream & lost)).clip(-1, 1)
         return self._seen(observations), rewards, dones, infos
 
 
@@ -116,7 +117,7 @@ def make_envs(
     options: dict[str, Any],
     device: str,
     discount: float | None,
-    small: bool,
+    network: Network,
     like: Recipe | None = None,
 ) -> TrainingEnvs:
     if is_dream(env):
@@ -124,12 +125,12 @@ def make_envs(
         vector = "model" in options and model_recipe(options["model"]).vector
         count = VECTOR_DREAMS if vector else DREAMS
         dreams = DreamVecEnv(str(env), count, device=device, flat=True, **options)
-        return TrainingEnvs(dreams, discount, small)
+        return TrainingEnvs(dreams, discount, network)
     count = 1 if isinstance(env, gym.Env) else REAL_ENVIRONMENTS
     real = vec_env.DummyVecEnv(
         [env_factory(env, options.pop("model", None), options, like)] * count
     )
-    return TrainingEnvs(vec_env.VecMonitor(real), discount, small)
+    return TrainingEnvs(vec_env.VecMonitor(real), discount, network)
 
 
 def make_learner(
@@ -145,13 +146,14 @@ def make_learner(
     if algorithm not in SETTINGS:
         raise InputError(f"algorithm must be one of {', '.join(SETTINGS)}, not {algorithm!r}.")
     recipe, (kind, rollout, settings) = envs.recipe, SETTINGS[algorithm]
-    policy_class, options = policy_for(recipe, envs.small)
-    dream = envs.dream
-    peak = (DREAM_RATE if dream else REAL_RATE) if rate is None else rate
+    policy_class, options = policy_for(recipe, envs.network)
+    dream, pictures = envs.dream, envs.dream and not recipe.vector
+    usual_rate = DREAM_RATE if pictures else VECTOR_DREAM_RATE if dream else REAL_RATE
+    peak = usual_rate if rate is None else rate
     usual: dict[str, Any] = {
         "n_steps": max(rollout * (DREAM_FACTOR if dream else 1) // envs.num_envs, 8),
-        "gae_lambda": 0.9 if envs.small else 0.95,
-        "ent_coef": 0.0 if recipe.continuous else 0.01,
+        "gae_lambda": 0.85 if pictures else 0.95,
+        "ent_coef": 0.0 if recipe.continuous else 0.005 if pictures else 0.01,
     } | (VECTOR_PPO if dream and recipe.vector and kind is PPO else {})
     if wrong := [x for x in own or () if x in OURS or x not in signature(kind).parameters]:
         raise InputError(f"'{wrong[0]}' is no setting of {algorithm.upper()} that can be changed.")

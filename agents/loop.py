@@ -25,9 +25,9 @@ from eendream.errors import require_range, require_seed
 from eendream.models import load_model
 from eendream.training.run_folder import CHECKPOINT
 
-MODEL_SHARE = 0.5  # of the minutes
+PICTURE_MODEL_SHARE, VECTOR_MODEL_SHARE = 2 / 3, 1 / 2  # of the minutes
 USUAL_STEPS, FEWEST_STEPS, USUAL_ROUNDS = 2000, 250, 20  # real steps a round; the most rounds
-DREAMED_PICTURES, DREAMED_VECTORS = 256, 1024  # steps that take about as long as one of training
+DREAMED_PICTURES, DREAMED_VECTORS = 96, 1024  # for each update, to much the same shares
 TRIAL_EPISODES, FINALISTS = 16, 4
 VECTOR_DISCOUNT = 0.997  # at 0.99, a gait that is a little quicker is worth a fall
 
@@ -71,7 +71,7 @@ def train_loop(
         plan["discount"] = VECTOR_DISCOUNT
     chosen = preset if isinstance(preset, Preset) else find_preset(preset, source.recipe)
     settings = plan | {"env_id": source.env_id, "preset": asdict(chosen)}
-    config = {"recipe": asdict(source.recipe), "small": not source.recipe.vector}
+    config = {"recipe": asdict(source.recipe), "network": "foveal"}
     with storage.claim(out, "agent", settings):
         storage.write_config(out, "agent", config | {"command": command, "settings": settings})
         Loop(source, out, preset, {"device": device, "command": command}, **plan).run()
@@ -123,7 +123,8 @@ class Loop:
             other = done[-1]["seconds"] - done[-1]["training_seconds"]
             left = 60 * self.minutes - sum(x["seconds"] for x in done) - FINALISTS * other
             seconds = max(left / (self.rounds - len(done)) - other, seconds / 4)
-        return [Budget(max(x * seconds / 60, 0.001)) for x in (MODEL_SHARE, 1 - MODEL_SHARE)]
+        models = VECTOR_MODEL_SHARE if self.source.recipe.vector else PICTURE_MODEL_SHARE
+        return [Budget(max(x * seconds / 60, 0.001)) for x in (models, 1 - models)]
 
     def _round(self, number: int, model_budget: Budget, agent_budget: Budget) -> Summary:
         folder, before = (self.out / f"round-{x}" for x in (number, number - 1))
@@ -136,9 +137,11 @@ class Loop:
         preset = self.preset
         if not isinstance(preset, Preset):
             preset = preset_for(data, preset, newest_first=True)
-        # The data moves on as the agent gets better, so the model's scales must too.
-        start = fit_statistics(load_model(old_model, fast=False), data) if number > 1 else None
-        train_een(data, folder / "model", preset, model_budget, start_from=start, **options)
+        earlier: dict[str, Any] = {}
+        if number > 1:  # the data moves on as the agent gets better, so the model's scales must too
+            start = fit_statistics(load_model(old_model, fast=False), data)
+            earlier = {"start_from": start, "follows": old_model}
+        train_een(data, folder / "model", preset, model_budget, **earlier, **options)
 
         options |= {"model": folder / "model", "data": data, "discount": self.discount}
         # Pessimism would keep it from trying what is new. The next round mends what was wrong.

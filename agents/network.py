@@ -1,16 +1,16 @@
 """The policy network of the agents that we train."""
 
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticCnnPolicy, ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from torch import Tensor, nn
+from torch import Tensor
 
+from eendream.agents.cnns import FovealCNN, MotionCNN
 from eendream.models.stored import limited_weights
 from eendream.recipe import Recipe
 from eendream.storage import halved
@@ -18,59 +18,24 @@ from eendream.training.devices import seeded
 
 ALIASES = ("pi_", "vf_")  # SB3 lists a shared feature extractor under these names as well
 SMALL_CONTEXT, SHORTEST_HALVED = 3, 64  # frames; pixels a side
-MOTION_GAIN = 4.0  # small moving things would be lost beside the background
+HEAD_GAIN = 0.05  # so that a new policy plays at random
 
-
-class MotionCNN(BaseFeaturesExtractor):
-    """Sees the newest frame and the differences between frames, at a third of NatureCNN's cost."""
-
-    mean: Tensor  # a mean observation. Taken off, it leaves what matters, which speeds learning
-
-    def __init__(self, observation_space: spaces.Box, frame_channels: int, small: bool) -> None:
-        super().__init__(observation_space, features_dim=128 if small else 256)
-        self.frame_channels = frame_channels
-        self.register_buffer("mean", torch.zeros(1, *observation_space.shape))
-        stride, features = (2, 16) if small else (4, 32)
-        padding = max(5 * stride + 1 - min(observation_space.shape[1:]), 0) // 2
-        self.convolutions = nn.Sequential(
-            nn.Conv2d(observation_space.shape[0], 16, 2 * stride, stride, padding=padding),
-            nn.ReLU(),
-            nn.Conv2d(16, features, 4, stride=2),
-            nn.ReLU(),
-            nn.Flatten(),
-        )
-        width = self.convolutions(torch.zeros(1, *observation_space.shape)).shape[1]
-        norm = [nn.LayerNorm(self.features_dim)] * small
-        self.linear = nn.Sequential(nn.Linear(width, self.features_dim), *norm, nn.ReLU())
-
-    def fit(self, observations: Tensor) -> None:
-        self.mean[:] = observations.float().mean(0)
-
-    def forward(self, stack: Tensor) -> Tensor:
-        """`stack` is (B, context * C, H, W), in grey levels."""
-        (first, *rest), channels = self.convolutions, self.frame_channels
-        assert isinstance(first, nn.Conv2d)
-        # Passes over the pixels are the main cost, so the weights are differenced and scaled.
-        motion, newest = MOTION_GAIN * first.weight[:, :-channels], first.weight[:, -channels:]
-        later = F.pad(motion, (0, 0, 0, 0, channels, 0))
-        weight = (later + torch.cat([-motion, newest], dim=1)) / 255
-        pixels = stack.contiguous(memory_format=torch.channels_last).float()
-        features = F.conv2d(pixels, weight, first.bias, first.stride, first.padding)
-        features = features - F.conv2d(self.mean, weight, None, first.stride, first.padding)
-        for layer in (*rest, self.linear):
-            features = layer(features)
-        return features
+# For pictures. A new agent is large for a real environment, and foveal for a dream.
+Network = Literal["large", "small", "foveal"]
 
 
 class MotionPolicy(ActorCriticCnnPolicy):
-    """An actor-critic on a `MotionCNN`, which gets the frames as bytes."""
+    """An actor-critic that gets the frames as bytes."""
 
-    def __init__(self, *arguments: Any, frame_channels: int, small: bool, **options: Any) -> None:
-        self.small = small
-        options["features_extractor_class"] = MotionCNN
-        options["features_extractor_kwargs"] = {"frame_channels": frame_channels, "small": small}
-        options["normalize_images"] = False
-        super().__init__(*arguments, **options)
+    def __init__(self, *given: Any, frame_channels: int, network: Network, **options: Any) -> None:
+        self.network, foveal = network, network == "foveal"
+        own = {} if foveal else {"small": network == "small"}
+        options["features_extractor_class"] = FovealCNN if foveal else MotionCNN
+        options["features_extractor_kwargs"] = {"frame_channels": frame_channels} | own
+        options |= {"net_arch": [], "ortho_init": False} if foveal else {}
+        super().__init__(*given, normalize_images=False, **options)
+        for head in (self.action_net, self.value_net) if foveal else ():
+            head.weight.data *= HEAD_GAIN
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor:
         return self.features_extractor(obs)
@@ -96,25 +61,25 @@ class Standardised(BaseFeaturesExtractor):
 
 
 def policy_for(
-    recipe: Recipe, small: bool = False
+    recipe: Recipe, network: Network = "large"
 ) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
     """The class of our policies for a recipe, and its options."""
     if recipe.vector:
         return ActorCriticPolicy, {"features_extractor_class": Standardised}
-    return MotionPolicy, {"frame_channels": recipe.frame_shape[0], "small": small}
+    return MotionPolicy, {"frame_channels": recipe.frame_shape[0], "network": network}
 
 
-def policy_space(recipe: Recipe, small: bool) -> spaces.Box:
+def policy_space(recipe: Recipe, network: Network) -> spaces.Box:
     if recipe.vector:
         return recipe.observation_space()
-    seen = policy_input(recipe, recipe.observation_space().low[None], small)
+    seen = policy_input(recipe, recipe.observation_space().low[None], network)
     return spaces.Box(0, 255, seen.shape[1:], np.uint8)
 
 
-def policy_input(recipe: Recipe, observations: np.ndarray, small: bool) -> np.ndarray:
-    """A batch with its channels first. A `small` policy gets fewer frames, at half the size."""
+def policy_input(recipe: Recipe, observations: np.ndarray, network: Network) -> np.ndarray:
+    """A batch with its channels first. All but a large one get fewer frames, at half the size."""
     stacks = np.moveaxis(observations, -1, 1) if recipe.channels_last else observations
-    if not small or recipe.vector:
+    if network == "large" or recipe.vector:
         return stacks
     stacks = stacks[:, -SMALL_CONTEXT * recipe.frame_shape[0] :]
     height, width = (side // 2 for side in stacks.shape[2:])
@@ -126,7 +91,7 @@ def policy_input(recipe: Recipe, observations: np.ndarray, small: bool) -> np.nd
 
 
 def new_policy(recipe: Recipe, kind: type, options: Any, seed: int = 0) -> ActorCriticPolicy:
-    space = policy_space(recipe, options.get("small", False))
+    space = policy_space(recipe, options.get("network", "large"))
     with seeded(seed), limited_weights():
         return kind(space, recipe.action_space(), lambda _: 0.0, ortho_init=False, **options)
 

@@ -113,7 +113,20 @@ def box(frames: ndarray, rng: np.random.Generator) -> int:
     return (stick + 8 if stick else 1) if punch else stick
 
 
+def rally(frames: ndarray, rng: np.random.Generator) -> int:
+    """Follow Pong's ball. It meets the paddle anywhere, so the rallies differ."""
+    bright = frames[-2:, 0, 14:77] > 115
+    balls, paddles = ([np.nonzero(x)[0] for x in bright[..., part]] for part in (np.s_[12:73], 74))
+    if not all(map(len, balls + paddles)):
+        return int(rng.integers(6))
+    (ball_was, ball), (paddle_was, paddle) = (map(np.mean, x) for x in (balls, paddles))
+    gap = ball + 2 * (ball - ball_was) - paddle - 0.3 * (paddle - paddle_was) + rng.normal(0, 0.5)
+    choices = (0, 1) if abs(gap) < 3 else (2, 4) if gap < 0 else (3, 5)  # without FIRE, and with
+    return choices[rng.integers(2)]
+
+
 SCRIPTS: dict[str, Script] = {
+    "ALE/Pong-v5": rally,
     "ALE/Boxing-v5": box,
     "FlappyBird": flap,
     "PushT": push,

@@ -22,6 +22,7 @@ from eendream.agents.agent import (
 from eendream.agents.callback import MOST_TRIAL_STEPS, Callback, CurveFormat
 from eendream.agents.defaults import defaults_for
 from eendream.agents.learners import Algorithm, TrainingEnvs, make_envs, make_learner
+from eendream.agents.network import Network
 from eendream.budget import Budget
 from eendream.een.whole_game import knows_lives
 from eendream.envs.make import (
@@ -42,6 +43,9 @@ from eendream.recipe import ATARI
 from eendream.training.run_folder import RunFolder
 
 DATA_HORIZONS = 50, 250  # the limits on the steps of a dream that starts anywhere in the data
+# Once glibc has freed a block of this size, it keeps smaller ones for reuse. Or else each update
+# gets its memory anew from the system, which takes a third of its time.
+LARGE_BLOCK = 30 * 2**20
 
 
 class NoRewards(InputError):
@@ -86,9 +90,9 @@ def train_agent(
     if (task or data) and not dream:
         raise InputError("data, reward_fn and terminated_fn are for dreams.")
     like = find_source(env_id, env_kwargs, **framing).recipe if any(framing.values()) else None
-    small = dream if start_from is None else _is_small(start_from)
+    network = _network(start_from, dream)
     envs = make_envs(
-        env_id, options | task | _starts(data, discount), device, discount, small, like
+        env_id, options | task | _starts(data, discount), device, discount, network, like
     )
     out, recipe = Path(out).expanduser(), envs.recipe
     algorithm = algorithm or ("ppo" if dream else "a2c")
@@ -125,7 +129,7 @@ def train_agent(
         if pessimistic:
             dreams.model = judge = Pessimistic(dreams.model, envs.discount)
     folder = RunFolder(out, learner.policy, learner.policy.optimizer, budget, {})
-    config = {"recipe": asdict(recipe), "small": envs.small, "command": command}
+    config = {"recipe": asdict(recipe), "network": network, "command": command}
     with folder.open("agent", config | {"settings": settings}):
         if budget.spent:
             return
@@ -133,6 +137,7 @@ def train_agent(
         learner.set_random_seed((seed + budget.steps_done) % 2**31)  # a resumed run plays anew
         learner.set_logger(SB3Logger(None, [CurveFormat(out)]))
         callback = Callback(folder, envs, "dream" if dream else "real", trials)
+        np.empty(LARGE_BLOCK, np.uint8)
         with budget.spending(algorithm.upper()), closing(envs):
             learner.learn(10**12, callback, reset_num_timesteps=False)
     if judge and judge.steps:
@@ -150,10 +155,10 @@ def _starts(data: Episodes | None, discount: float | None) -> dict[str, Any]:
     return {"data": data, "starts": starts, "max_episode_steps": horizon}
 
 
-def _is_small(agent: AgentLike) -> bool:
-    if not isinstance(agent, str | Path) or agent_recipe(agent) is None:
-        return getattr(getattr(agent, "policy", None), "small", False)
-    return storage.read_config(storage.find(agent, "agent"), "agent").get("small", False)
+def _network(start: AgentLike, dream: bool) -> Network:
+    if isinstance(start, str | Path) and agent_recipe(start) is not None:
+        return storage.read_config(storage.find(start, "agent"), "agent")["network"]
+    return getattr(getattr(start, "policy", None), "network", "foveal" if dream else "large")
 
 
 def _inherit(policy: Any, start: AgentLike, envs: TrainingEnvs) -> str | None:

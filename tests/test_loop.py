@@ -132,3 +132,15 @@ def test_an_heir_acts_alike_on_scales_of_its_own():
     assert new.features_extractor.mean.min() > 3
     logits = [PolicyAgent(recipe, x).logits(seen.numpy()) for x in (old, new)]
     assert logits[0] == pytest.approx(logits[1], abs=1e-5)
+
+
+def test_a_round_inherits_the_hard_frames_and_the_count_of_updates(tmp_path):
+    preset = replace(TINY_TILED, model=replace(TINY_TILED.model, tile=12), stream_length=4)
+    loop.train_loop(CueEnv, tmp_path, 1000, steps=6, rounds=1, preset=preset, device="cpu")
+    folders = tmp_path / "round-1/model", tmp_path / "next"
+    options = {"start_from": folders[0], "follows": folders[0]}
+    loop.train_een(tmp_path / "data", folders[1], preset, Budget(steps=1), **options)
+    (old, _), (new, progress) = (storage.read_tensors(x / loop.CHECKPOINT) for x in folders)
+    old, new = old["module/sampler.priority"], new["module/sampler.priority"]
+    assert (old != new).sum() <= preset.batch < (old != 1).sum()
+    assert progress["notes"]["earlier_steps"] == 6

@@ -8,6 +8,8 @@ from eendream.agents import scripted
 from eendream.agents.collect import record
 from eendream.evaluation import metrics
 from eendream.models import load_model
+from eendream.models.rollouts import follow
+from eendream.models.wrappers import Pessimistic
 
 
 def both(name, lead, actions, seed=0):
@@ -34,6 +36,29 @@ def test_both_boxers_stay_whole():
         np.array([[x.shape[1] for x in scripted.boxers(stack[-1:])] for stack in stacks]) / real
     )
     assert np.mean((shares > 0.5) & (shares < 1.7)) > 0.85
+
+
+def test_pongs_ball_lasts_in_rallies_that_it_has_not_seen(tmp_path):
+    data = record("pong", tmp_path, 1500, seed=77, explore=False)
+    positions = data.positions(None, 4)
+
+    def has_ball(frames):
+        return (frames[..., 15:76, 12:72] > 115).any((-3, -2, -1))
+
+    positions = positions[np.all([has_ball(data.frames(positions + x)) for x in (0, 4)], 0)][::5]
+    *_, last = follow(load_model("pong"), data, positions, 4, "sampled", np.random.default_rng(0))
+    assert has_ball(last.frames.numpy()).mean() > 0.93
+
+
+def test_pessimism_makes_no_step_in_pong_cost_anything():
+    def play(model):
+        envs = gym.make_vec("EENDream-v0", 8, model=model)
+        envs.reset(seed=0)
+        return np.array([envs.step(np.arange(8) % 6)[1:3] for _ in range(120)])
+
+    plain, pessimistic = play(model := load_model("pong")), play(Pessimistic(model, 0.99))
+    assert plain.min() == -1 and np.array_equal(plain.clip(max=0), pessimistic.clip(max=0))
+    assert not pessimistic[:, 1].any()
 
 
 def test_a_parked_car_is_not_paid():

@@ -124,7 +124,7 @@ class TrainAgent(TimedTraining, Framing):
     pessimistic: bool = True
     """Let the agent gain nothing where a dream is beyond its data."""
     discount: float | None = None
-    """By default the source's: 0.97 for most games."""
+    """By default the source's: 0.985 for Atari games."""
     env_kwargs: EnvKwargs = None
     learner_kwargs: str | None = None
     """Stable-Baselines3's arguments as JSON, such as '{"ent_coef": 0}'."""

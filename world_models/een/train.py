@@ -34,12 +34,14 @@ def train_een(
     budget: Budget | None = None,
     *,
     start_from: ModelLike | None = None,
+    follows: Path | None = None,
     seed: int = 0,
     device: str = "auto",
     command: str = "",
 ) -> None:
     """Train into `out`, or go on from the checkpoint there. Under `torchrun`, all share it.
 
+    `follows` is a run on the first part of this data, whose replay priorities and rate go on.
     It ends by printing how good the stored model is.
     """
     require_seed(seed)
@@ -61,6 +63,8 @@ def train_een(
             _inherit(model, old.to(group.device), model_name(start_from))
         _check_outputs(model, data)
         trainer = Trainer(model, data, out, preset, budget, group, seed, start_from is not None)
+        if follows is not None:
+            trainer.follow(follows)
         trainer.train(config)
         if group.is_rank_0:
             print(report(load_model(out, group.device, fast=False), data, trainer.samples))

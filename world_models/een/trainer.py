@@ -25,13 +25,14 @@ from eendream.training.devices import seeded
 from eendream.training.distributed import ProcessGroup
 from eendream.training.logger import Logger
 from eendream.training.muon import Muon
-from eendream.training.run_folder import RunFolder
+from eendream.training.run_folder import CHECKPOINT, RunFolder
 
 WARM_UP_STEPS = 30
 STEPS_BETWEEN_LOGS = 20
 SCHEDULED_SAMPLING_STEPS = 400  # the earliest step at which it begins
 MEASUREMENTS = 20  # of the validation loss, in one budget
 KEEP_BEST_FROM = 0.75  # from this share of the budget on, worse weights do not replace the stored
+UNSEEN_PRIORITY = 2.0  # of the steps that are new since an earlier run
 CLEARLY_WORSE = 0.25  # rare events make the errors noisy, and a falling rate favours later weights
 
 
@@ -41,6 +42,7 @@ class Progress:
 
     conditional: bool = False  # whether stage two has begun
     best: float | None = None  # the summed validation errors of the stored weights
+    earlier_steps: int = 0  # of the runs that this one follows
     seconds: float = 0.0  # of learning alone, without validation
     losses: list[dict[str, float]] = field(default_factory=list)  # on validation, with seconds
 
@@ -97,6 +99,14 @@ class Trainer:
         self.validations = int(np.clip(wanted / 1000, 1, 10))
         self.measurements = int(np.clip(wanted / 32, 1, MEASUREMENTS))
 
+    def follow(self, earlier: Path) -> None:
+        """A short run would end before it had found the hard frames, so it inherits them."""
+        tensors, progress = storage.read_tensors(earlier / CHECKPOINT)
+        known = tensors["module/sampler.priority"]
+        self.sampler.priority.fill_(UNSEEN_PRIORITY)[: len(known)] = known
+        before = Progress(**progress["notes"]).earlier_steps
+        self.folder.notes["earlier_steps"] = before + progress["steps"]
+
     def train(self, config: dict[str, Any]) -> None:
         """`config` is for the folder's `config.json`."""
         with self.folder.open("model", config, writes=self.group.is_rank_0):
@@ -136,7 +146,7 @@ class Trainer:
             self.progress.conditional = True
         model.set_progress(fraction)
         rate = preset.rate * min(1.0, (step + 1) / WARM_UP_STEPS, (1 - fraction) / preset.decay)
-        rate *= min(1.0, model.NOISY_FROM / (step + 1)) ** 0.5
+        rate *= min(1.0, model.NOISY_FROM / (self.progress.earlier_steps + step + 1)) ** 0.5
         if model.freezes and not self.progress.conditional:  # or the copy keeps a step's noise
             rate *= min(1.0, (1 - fraction / preset.stage_one) / preset.decay)
         for parameters in self.optimizer.param_groups:

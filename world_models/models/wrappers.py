@@ -95,6 +95,8 @@ class Pessimistic(Wrapper):
     As the uncertainty rises, a reward fades to the lowest that was met within the data, or 0. That
     begins under 1, or an agent would live at the data's edge.
     Where it is `LOST` the episode ends, and is paid as if that lowest went on for ever.
+    In pictures a rare but real frame is uncertain too, and a cost on such steps would drown a
+    game's few points. So there, only gains fade.
     """
 
     def __init__(self, model: WorldModel, discount: float) -> None:
@@ -109,10 +111,12 @@ class Pessimistic(Wrapper):
         prediction = self.model.step(state, actions, latent)
         if (uncertainty := self.model.uncertainty(state, actions)) is None:
             return prediction
-        rewards, beyond, lost = prediction.rewards.float(), uncertainty > 1, uncertainty > LOST
+        rewards, beyond = prediction.rewards.float(), uncertainty > 1
+        lost = (uncertainty > LOST) & self.recipe.vector
         self.steps += len(actions)
         self.steps_beyond += int(beyond.sum())
-        self.lowest = min(self.lowest, float(rewards.where(~beyond, 0).min()))
+        if self.recipe.vector:
+            self.lowest = min(self.lowest, float(rewards.where(~beyond, 0).min()))
         fade = ((uncertainty - DOUBTFUL) / (WORTHLESS - DOUBTFUL)).clamp(0, 1)
         rewards = rewards - fade * (rewards - self.lowest).relu()
         rewards = rewards.where(~lost, self.lowest * self.for_ever)

@@ -10,7 +10,7 @@ import numpy as np
 from eendream.recipe import ATARI, atari_id
 from eendream.storage.privacy import without_paths
 
-FORMAT = 6
+FORMAT = 7
 
 Config = dict[str, Any]
 Tensors = dict[str, Any]  # torch loads only with them, so that commands start quickly
@@ -76,6 +76,8 @@ def migrate_config(config: Config, folder: Path) -> Config:
         preset.setdefault("shift_augmentation", 0)
     if config["format"] < 6 and preset:
         preset |= {"openings": 0, "newest_first": False}
+    if config["format"] < 7 and config["kind"] == "agent":
+        config["network"] = "small" if config.pop("small", False) else "large"
     return config
 
 
