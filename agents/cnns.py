@@ -25,7 +25,7 @@ class MotionFeatures(BaseFeaturesExtractor):
         self.register_buffer("mean", torch.zeros(1, *space.shape))
 
     def fit(self, observations: Tensor) -> None:
-        self.mean[:] = observations.float().median(0).values
+        self.mean[:] = observations.float().mean(0)
 
     def first_layer(self, stride: int, features: int = 16) -> nn.Conv2d:
         channels, *sides = self.mean.shape[1:]
@@ -92,6 +92,9 @@ class FovealCNN(MotionFeatures):
         with torch.no_grad():
             self.first.get_parameter("bias").zero_()
             self.residual.get_parameter("2.weight").mul_(0.1)
+
+    def fit(self, observations: Tensor) -> None:
+        self.mean[:] = observations.median(0).values  # a mean has ghosts of what moves
 
     def forward(self, stack: Tensor) -> Tensor:
         reduced = torch.is_grad_enabled() and bfloat16_pays(stack.device, self.wide.weight.numel())

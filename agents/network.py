@@ -33,9 +33,9 @@ class MotionPolicy(ActorCriticCnnPolicy):
         options["features_extractor_class"] = FovealCNN if foveal else MotionCNN
         options["features_extractor_kwargs"] = {"frame_channels": frame_channels} | own
         options |= {"net_arch": [], "ortho_init": False} if foveal else {}
-        super().__init__(*given, normalize_images=False, **options)
+        super().__init__(*given, **options | {"normalize_images": False})
         for head in (self.action_net, self.value_net) if foveal else ():
-            head.weight.data *= HEAD_GAIN
+            head.get_parameter("weight").data *= HEAD_GAIN
 
     def extract_features(self, obs: Any, features_extractor: Any = None) -> Tensor:
         return self.features_extractor(obs)

@@ -158,7 +158,8 @@ def _starts(data: Episodes | None, discount: float | None) -> dict[str, Any]:
 def _network(start: AgentLike, dream: bool) -> Network:
     if isinstance(start, str | Path) and agent_recipe(start) is not None:
         return storage.read_config(storage.find(start, "agent"), "agent")["network"]
-    return getattr(getattr(start, "policy", None), "network", "foveal" if dream else "large")
+    usual: Network = "foveal" if dream else "large"
+    return getattr(getattr(start, "policy", None), "network", usual)
 
 
 def _inherit(policy: Any, start: AgentLike, envs: TrainingEnvs) -> str | None:
