@@ -53,6 +53,13 @@ def test_only_a_baseline_with_z_gains_from_more_draws(method, low, high, fork, t
     assert low <= curves["een"][-1] - curves["een"][0] <= high
 
 
+def test_the_gan_predicts_better_than_copying(fork, tmp_path):
+    preset = replace(TINY_CONV, model=replace(TINY_CONV.model, method="gan"))
+    train_een(fork, tmp_path, preset, Budget(steps=200), seed=SEED)
+    curves = metrics.best_of_k(load_model(tmp_path), fork, 64, 16, "uniform", 0)["psnr"]
+    assert curves["een"][0] > curves["copy_last"][0] + 1
+
+
 def test_a_painter_learns_both_places_that_a_block_can_go(fork, tmp_path):
     preset = replace(TINY_CONV, model=replace(TINY_CONV.model, background=True))
     train_een(fork, tmp_path, preset, Budget(steps=200), seed=SEED)
@@ -63,7 +70,11 @@ def test_a_painter_learns_both_places_that_a_block_can_go(fork, tmp_path):
 def test_each_player_of_the_gan_learns_from_its_own_loss(fork):
     model, positions = GAN(FORK, TINY_CONV.model, (0.0, 3.0)), fork.positions("train")[:8]
     model.latents = torch.zeros(1, 2)
-    for loss, player in ("generator", "f"), ("discriminator", "discriminator"):
+    for loss, player in (
+        ("conditional", "f"),
+        ("generator", "f"),
+        ("discriminator", "discriminator"),
+    ):
         model.zero_grad()
         output = model.loss(
             real_state(model, fork, positions), real_batch(model, fork, positions), True

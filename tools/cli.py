@@ -90,7 +90,9 @@ def run(command: Callable[[list[str]], None], arguments: list[str] | None = None
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. The same command takes up saved work again.", file=sys.stderr)
+        print(
+            "Stopped. If it saved any work, the same command goes on from there.", file=sys.stderr
+        )
         return 130
     return 0
 

@@ -12,6 +12,9 @@ from eendream.models.rollouts import Batch
 from eendream.recipe import Recipe
 
 INNER_STEPS, INNER_RATE = 5, 5.0  # K and alpha of the paper's Algorithm 1
+# As Mathieu, Couprie and LeCun (2016) have it: 0.05, against the error summed over 32 x 32 colours.
+ADVERSARIAL_WEIGHT = 0.05 / (32 * 32 * 3)
+DISCRIMINATOR_WEIGHT = 0.01  # or its gradient would get those of both players clipped
 
 
 class Deterministic(ConvModel):
@@ -27,7 +30,7 @@ class Deterministic(ConvModel):
 
 
 class GAN(ConvModel):
-    """f generates from normal noise, and learns only from a discriminator of (past, future)."""
+    """f generates from normal noise, and learns from its error and from a discriminator."""
 
     def __init__(self, recipe: Recipe, config: ConvConfig, rewards: tuple[float, ...]) -> None:
         super().__init__(recipe, config, rewards)
@@ -48,10 +51,11 @@ class GAN(ConvModel):
         pixels, features = self.f(state, truth.actions, normal_like(self.zeros(truth.actions)))
         # One optimiser steps both players, so each loss must reach only its own player's weights.
         self.discriminator.requires_grad_(False)
-        losses = {"generator": F.softplus(-logit(pixels))}
+        losses = {"conditional": self.error(pixels, truth.frames)}
+        losses["generator"] = ADVERSARIAL_WEIGHT * F.softplus(-logit(pixels))
         self.discriminator.requires_grad_(True)
         real, fake = logit(truth.frames / 255), logit(pixels.detach())
-        losses["discriminator"] = F.softplus(-real) + F.softplus(fake)
+        losses["discriminator"] = DISCRIMINATOR_WEIGHT * (F.softplus(-real) + F.softplus(fake))
         return self.loss_output(losses, pixels, features.detach(), truth)
 
 
