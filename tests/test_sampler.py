@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
+import torch
 
 from eendream import Episodes, Recipe, write_episodes
 from eendream.een.sampler import Sampler
@@ -24,3 +26,26 @@ def test_past_actions_vary_only_where_a_still_context_wakes_up(tmp_path):
     state, truth = Sampler(model, Episodes(tmp_path), preset).draw(model, np.random.default_rng(0))
     pushes, wakes = state["actions"].sum(1), truth.terminated
     assert (pushes[~wakes] == 0).all() and (pushes[wakes] > 1).any()
+
+
+@pytest.mark.parametrize("side, share", [(2, 1.0), (10, 0.0)])
+def test_only_a_small_thing_loses_pixels_in_the_models_own_frames(side, share, tmp_path):
+    recipe, rng = Recipe("ball", "none", (1, 24, 60), 4, ("WAIT",)), np.random.default_rng(0)
+    frames = np.zeros((12, *recipe.frame_shape), np.uint8)
+    for step, frame in enumerate(frames):
+        frame[:, 5 : 5 + side, 4 * step : 4 * step + side] = 200
+    with write_episodes(tmp_path, recipe) as writer:
+        for _ in range(12):
+            writer.begin(frames[0])
+            for frame in frames[1:]:
+                writer.add(WAIT, frame, 0.0, False)
+    preset = replace(DREAM, noise_augmentation=0, shift_augmentation=0, dropout_augmentation=1)
+    model = TiledEEN(recipe, DREAM.model, (0.0,))
+    sampler = Sampler(model, Episodes(tmp_path), preset)
+    _, truth = sampler.draw(model, rng)
+    true = truth.frames[:, 0].clone()
+    sampler.advance(model, truth, true, torch.ones(len(true)), 1.0, rng)
+    fed = sampler.frames[:, -1]
+    assert ((fed == true) | (fed == truth.last)).all() and truth.frames[:, 0].equal(true)
+    own, replayed = (fed != true).flatten(1).any(1).float().chunk(2)
+    assert own.mean().item() == pytest.approx(share, abs=0.3) and not replayed.any()

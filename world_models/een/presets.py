@@ -24,6 +24,7 @@ class Preset:
     action_augmentation: float = 0  # the share of still contexts that get other past actions
     noise_augmentation: float = 0  # the share of rollouts that start with a few noisy pixels
     shift_augmentation: float = 0  # the share of its own frames in which a moving patch is shifted
+    dropout_augmentation: float = 0  # likewise, in which a small moving thing loses pixels
     openings: float = 0  # the extra draws of an episode's first step, as a share of its length
     newest_first: bool = False  # whether the newest data is drawn more often
     keep_best: bool = True  # the weights with the lowest validation errors, and not the last
@@ -34,7 +35,7 @@ class Preset:
         require_range("stream_length", self.stream_length, 1, 10_000)
         for name in "stage_one", "decay":
             require_range(name, getattr(self, name), 0.001, 1)
-        for name in "action_augmentation", "noise_augmentation", "shift_augmentation", "openings":
+        for name in "openings", *(x for x in vars(self) if x.endswith("_augmentation")):
             require_range(name, getattr(self, name), 0, 1)
 
 

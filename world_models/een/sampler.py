@@ -19,6 +19,7 @@ UNIFORM_ROLLOUTS, UNIFORM_REPLAYS = 0.4, 0.2  # the shares of streams that land 
 NOISE_PIXELS = 3
 PATCH_RADIUS, PATCH_SHIFT = 5, 4  # pixels, at most
 LARGE_MOVE = 36  # changed pixels in and around a patch
+DROPOUT_RADIUS, DROPOUT_SHARES = 3, (0.2, 0.9)  # of a patch, and of its pixels
 UNTIMED = 0.1  # the share of streams with unknown timers, as a dream has that starts in mid-game
 
 
@@ -104,6 +105,9 @@ class Sampler(nn.Module):
         frames = torch.cat([own[:count], truth.frames[count:, 0]])
         for row in np.flatnonzero(rng.random(count) < self.preset.shift_augmentation):
             _shift_patch(frames[row], truth.last[row] != truth.frames[row, 0], rng)
+        if share := self.preset.dropout_augmentation:
+            for row in np.flatnonzero(rng.random(count) < share):
+                _drop_pixels(frames[row], truth.last[row], truth.frames[row, 0], rng)
         state = model.advance(self._state(), truth.actions, frames, truth.rewards)
         for name, value in state.items():
             setattr(self, name, value)
@@ -160,15 +164,32 @@ def _add_noise(model: EEN, frames: Tensor, which: np.ndarray, rng: np.random.Gen
     frames[spots] = (frames[spots] + shifts[..., None, None]).abs().clamp(max=255).byte()
 
 
-def _shift_patch(frame: Tensor, moved: Tensor, rng: np.random.Generator) -> None:
-    """Tear or stretch a large thing that `moved`, as a wrong draw of z does.
-
-    A small thing could vanish whole, which would teach that things come from nowhere.
-    """
+def _some_move(moved: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    """One of the pixels that `moved`, and how many did around it."""
     places = moved.any(0).nonzero().cpu().numpy()
-    centre = rng.choice(places) if len(places) else 0
-    if (abs(places - centre) <= PATCH_RADIUS + 1).all(1).sum() >= LARGE_MOVE:
+    centre = rng.choice(places) if len(places) else np.zeros(2, int)
+    return centre, int((abs(places - centre) <= PATCH_RADIUS + 1).all(1).sum())
+
+
+def _shift_patch(frame: Tensor, moved: Tensor, rng: np.random.Generator) -> None:
+    """Tear or stretch a large thing that `moved`, as a wrong draw of z does."""
+    centre, size = _some_move(moved, rng)
+    if size >= LARGE_MOVE:
         radii = rng.integers(1, PATCH_RADIUS + 1, 2)
         patch: Any = ..., *map(slice, np.maximum(centre - radii, 0), centre + radii)
         shifts = rng.integers(-PATCH_SHIFT, PATCH_SHIFT + 1, 2).tolist()
         frame[patch] = frame.roll(shifts, (1, 2))[patch]
+
+
+def _drop_pixels(frame: Tensor, last: Tensor, truth: Tensor, rng: np.random.Generator) -> None:
+    """Leave part of a small thing's move undone.
+
+    In a dream a ball frays for a few steps before it is lost. In training, encoded z mends it at
+    once, so the model would never learn to.
+    """
+    centre, size = _some_move(last != truth, rng)
+    if 0 < size < LARGE_MOVE:
+        corners = np.maximum(centre - DROPOUT_RADIUS, 0), centre + DROPOUT_RADIUS + 1
+        patch: Any = ..., *map(slice, *corners)
+        kept = rng.random(frame[patch].shape[1:]) > rng.uniform(*DROPOUT_SHARES)
+        frame[patch] = frame[patch].where(torch.from_numpy(kept).to(frame.device), last[patch])

@@ -76,6 +76,8 @@ def migrate_config(config: Config, folder: Path) -> Config:
         preset.setdefault("shift_augmentation", 0)
     if config["format"] < 6 and preset:
         preset |= {"openings": 0, "newest_first": False}
+    if config["format"] < 7 and preset:
+        preset["dropout_augmentation"] = 0
     if config["format"] < 7 and config["kind"] == "agent":
         config["network"] = "small" if config.pop("small", False) else "large"
     return config

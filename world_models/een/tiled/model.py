@@ -55,6 +55,7 @@ DREAM = Preset(
     action_augmentation=0.5,
     noise_augmentation=0.5,
     shift_augmentation=0.4,
+    dropout_augmentation=0.4,
     openings=0.2,
 )
 
