@@ -30,10 +30,10 @@ def test_past_actions_vary_only_where_a_still_context_wakes_up(tmp_path):
 
 @pytest.mark.parametrize("side, share", [(2, 1.0), (10, 0.0)])
 def test_only_a_small_thing_loses_pixels_in_the_models_own_frames(side, share, tmp_path):
-    recipe, rng = Recipe("ball", "none", (1, 24, 60), 4, ("WAIT",)), np.random.default_rng(0)
+    recipe, rng = Recipe("ball", "none", (1, 24, 120), 4, ("WAIT",)), np.random.default_rng(0)
     frames = np.zeros((12, *recipe.frame_shape), np.uint8)
     for step, frame in enumerate(frames):
-        frame[:, 5 : 5 + side, 4 * step : 4 * step + side] = 200
+        frame[:, 5 : 5 + side, side * step : side * (step + 1)] = 200
     with write_episodes(tmp_path, recipe) as writer:
         for _ in range(12):
             writer.begin(frames[0])
