@@ -81,7 +81,6 @@ def test_z_picks_the_serve_and_leaves_free_flight_alone():
     assert np.mean([step[4]["z"].any(1) for step in hold(envs, NOOP, 4)]) < 0.1
 
 
-@pytest.mark.xfail(reason="one serve in ten comes a step late", raises=AssertionError)
 def test_a_held_fire_gives_one_ball():
     model = load_model("breakout")
     state = model.stored_start(torch.arange(model.start_count))

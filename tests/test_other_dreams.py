@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from eendream.agents import scripted
+from eendream.agents.agent import load_agent
 from eendream.agents.collect import record
+from eendream.envs.sources import SOURCES
 from eendream.evaluation import metrics
 from eendream.models import load_model
 from eendream.models.rollouts import follow
@@ -48,6 +50,18 @@ def test_pongs_ball_lasts_in_rallies_that_it_has_not_seen(tmp_path):
     positions = positions[np.all([has_ball(data.frames(positions + x)) for x in (0, 4)], 0)][::5]
     *_, last = follow(load_model("pong"), data, positions, 4, "sampled", np.random.default_rng(0))
     assert has_ball(last.frames.numpy()).mean() > 0.93
+
+
+def test_pongs_ball_is_seldom_lost_in_mid_field():
+    envs, rng = gym.make_vec("EENDream-Pong-v0", 16), np.random.default_rng(0)
+    player, stacks, seen = load_agent("scripted", SOURCES["pong"].recipe), envs.reset(seed=0)[0], []
+    for _ in range(400):
+        stacks = envs.step(player.act(stacks, rng))[0]
+        seen.append((stacks[:, -1, 14:77, 12:73] > 110).any(1))
+    anywhere, middle = np.any(seen, 2), np.array(seen)[..., 8:53].any(2)
+    gone = ~np.any([anywhere[x : x - 5] for x in range(1, 5)], 0)
+    crossings = (middle[1:] & ~middle[:-1]).sum()
+    assert crossings > 150 and (middle[:-5] & gone).sum() < 0.03 * crossings
 
 
 def test_pessimism_makes_no_step_in_pong_cost_anything():
