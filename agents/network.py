@@ -33,7 +33,7 @@ class MotionPolicy(ActorCriticCnnPolicy):
         options["features_extractor_class"] = FovealCNN if foveal else MotionCNN
         options["features_extractor_kwargs"] = {"frame_channels": frame_channels} | own
         options |= {"net_arch": [], "ortho_init": False} if foveal else {}
-        super().__init__(*given, **options | {"normalize_images": False})
+        super().__init__(*given, **options | {"normalize_images": False})  # type: ignore[arg-type]
         for head in (self.action_net, self.value_net) if foveal else ():
             head.get_parameter("weight").data *= HEAD_GAIN
 
