@@ -103,11 +103,15 @@ class FovealCNN(MotionFeatures):
         features = self.norm(features.float()).relu()
         return features + self.residual(features)
 
-    def glimpse(self, stack: Tensor) -> Tensor:
-        """The cells around the place that it looks at, and that place's row and column."""
+    def attend(self, stack: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, (B, rows, columns, channels), and the odds of looking at each place."""
         image = self.look(self.first, stack, INPUT_GAIN).relu_().permute(0, 2, 3, 1)
         logits = ATTENTION_GAIN * self.attention(image)
-        odds = logits.flatten(1).softmax(1).view(image.shape[:3])
+        return image, logits.flatten(1).softmax(1).view(image.shape[:3])
+
+    def glimpse(self, stack: Tensor) -> Tensor:
+        """The cells around the place that it looks at, and that place's row and column."""
+        image, odds = self.attend(stack)
         row, column = odds.sum(2), odds.sum(1)
         for place, cells in (row, self.row_cells), (column, self.column_cells):
             pooled = (place @ cells).unflatten(1, (FOVEA_CELLS, -1)) @ image.flatten(2)

@@ -40,7 +40,6 @@ REAL_RATE, DREAM_RATE, VECTOR_DREAM_RATE = 7e-4, 3e-3, 2e-3
 # In a dream, continuous actions run from -1 to 1. Their noise keeps a policy from leaning on the
 # model's finest details, which are wrong. The stored policy keeps only a share of it.
 LEAST_NOISE, KEPT_NOISE = 0.4, 0.05
-WARM_UP_STEPS = 50  # of random play, which show a policy the spread of vectors
 OURS = "policy", "env", "learning_rate", "gamma", "policy_kwargs", "seed", "device", "use_sde"
 # Each with the steps of all environments in one rollout, and its other settings.
 SETTINGS: dict[str, tuple[type[A2C | PPO], int, dict[str, Any]]] = {
@@ -168,20 +167,12 @@ def make_learner(
         device=pick_device(device),
         **settings | usual | (own or {}),
     )
-    assert learner.env is not None
     policy: Any = learner.policy
     policy.optimizer = Muon(policy, peak)
     policy.optimizer.register_step_pre_hook(lambda *_: _require_finite_gradients(policy))
     if envs.rescales:
         least = math.log(LEAST_NOISE)
         policy.optimizer.register_step_post_hook(lambda *_: policy.log_std.data.clamp_(min=least))
-    rng, seen = np.random.default_rng(seed), [learner.env.reset()]
-    for _ in range(WARM_UP_STEPS * recipe.vector):
-        actions = recipe.random_actions(rng, envs.num_envs)
-        actions = (actions - envs.middle) / envs.reach if envs.rescales else actions
-        seen.append(learner.env.step(actions)[0])
-    policy.features_extractor.fit(torch.as_tensor(np.concatenate(seen), device=policy.device))  # type: ignore[arg-type]
-    envs.episode_returns.clear()
     return learner
 
 

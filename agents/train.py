@@ -23,6 +23,7 @@ from eendream.agents.callback import MOST_TRIAL_STEPS, Callback, CurveFormat
 from eendream.agents.defaults import defaults_for
 from eendream.agents.learners import Algorithm, TrainingEnvs, make_envs, make_learner
 from eendream.agents.network import Network
+from eendream.agents.warm_up import warm_up
 from eendream.budget import Budget
 from eendream.een.whole_game import knows_lives
 from eendream.envs.make import (
@@ -97,6 +98,8 @@ def train_agent(
     out, recipe = Path(out).expanduser(), envs.recipe
     algorithm = algorithm or ("ppo" if dream else "a2c")
     learner = make_learner(algorithm, envs, budget, rate, seed, device, learner_kwargs)
+    if start_from is None or recipe.vector:  # a vector's scales follow the newest data
+        warm_up(learner.policy, envs, budget, seed)
     name = find_spec(env_id).id if isinstance(env_id, str) and "-v" in env_id else recipe.source
     settings: dict[str, Any] = {"algorithm": algorithm.upper(), "env_id": name, "seed": seed}
     settings["model"] = model_digest(model)

@@ -4,8 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from toys import SEED
 
 from eendream.agents.cnns import FOVEA_CELLS, FovealCNN
+from eendream.agents.warm_up import aim
 from eendream.training.devices import seeded
 
 
@@ -37,3 +39,22 @@ def test_no_pixel_is_hidden_from_it(shape):
         frames = (255 * torch.rand(4, *shape)).requires_grad_()
     eye(frames).square().sum().backward()
     assert frames.grad.abs().sum((0, 1)).min() > 0
+
+
+def test_it_learns_to_look_at_what_it_steers():
+    """Two squares move, each in one of four ways, and the action tells that of the dark one."""
+    rng, count = np.random.default_rng(SEED), 1200
+    places, ways = rng.integers(6, 24, (count, 2, 2)), rng.integers(4, size=(count, 2))
+    stacks = torch.full((count, 2, 32, 32), 128, dtype=torch.uint8)
+    moves = np.array([(0, 2), (0, -2), (2, 0), (-2, 0)])[ways]
+    for sample, thing, age in np.ndindex(count, 2, 2):
+        row, column = places[sample, thing] - age * moves[sample, thing]
+        stacks[sample, 1 - age, row : row + 3, column : column + 3] = (60, 255)[thing]
+    with seeded(SEED):
+        eye = FovealCNN(gym.spaces.Box(0, 255, (2, 32, 32), np.uint8), 1)
+        eye.fit(stacks)
+        aim(eye, stacks[:1000], torch.eye(4)[ways[:1000, :1]])
+    odds = eye.attend(stacks[1000:])[1].detach()
+    centres = 2 * torch.arange(odds.shape[1]) + 0.5  # as the corners of squares
+    looks = torch.stack([odds.sum(2) @ centres, odds.sum(1) @ centres], dim=1).numpy()
+    assert np.mean(abs(looks - places[1000:, 0]).max(1) < 5) > 0.9
