@@ -56,7 +56,7 @@ def test_the_paddle_follows_the_actions(first, second, sign):
     envs.reset(seed=0)
     before = paddles(hold(envs, first, 8)[-1][0])
     moves = sign * (paddles(hold(envs, second, 6)[-1][0]) - before)
-    assert np.mean(moves > 10) > 0.95 and moves.min() > -2
+    assert moves.min() > 10
 
 
 def test_it_is_still_breakout_after_200_steps():
