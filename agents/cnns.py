@@ -10,8 +10,8 @@ from eendream.training.devices import bfloat16_pays
 
 MOTION_GAIN = 4.0  # small moving things would be lost beside the background
 FOVEA_CELLS, FOVEA_REACH = 11, 0.75  # a side; the share of a side from its middle to its last cell
-FOVEA_CHANNELS = 32
-INPUT_GAIN, ATTENTION_GAIN = 3.0, 4.0
+FOVEA_CHANNELS, ATTENTION_CHANNELS = 32, 8
+INPUT_GAIN, ATTENTION_GAIN = 3.0, 12.0
 
 
 class MotionFeatures(BaseFeaturesExtractor):
@@ -27,10 +27,10 @@ class MotionFeatures(BaseFeaturesExtractor):
     def fit(self, observations: Tensor) -> None:
         self.mean[:] = observations.float().mean(0)
 
-    def first_layer(self, stride: int, features: int = 16) -> nn.Conv2d:
-        channels, *sides = self.mean.shape[1:]
+    def first_layer(self, stride: int, features: int = 16, channels: int = 0) -> nn.Conv2d:
+        stacked, *sides = self.mean.shape[1:]
         padding = max(5 * stride + 1 - min(sides), 0) // 2
-        return nn.Conv2d(channels, features, 2 * stride, stride, padding)
+        return nn.Conv2d(channels or stacked, features, 2 * stride, stride, padding)
 
     def look(self, first: nn.Conv2d, stack: Tensor, gain: float = 1) -> Tensor:
         # Passes over the pixels are the main cost, so the weights are differenced and scaled.
@@ -72,8 +72,8 @@ class MotionCNN(MotionFeatures):
 class FovealCNN(MotionFeatures):
     """Picks a place by attention, and sees finely around it and coarsely far from it.
 
-    It learns to look at what it steers. A ball just left of the paddle is then one input, wherever
-    the two are, so each lesson holds for the whole frame.
+    `warm_up` teaches it to look at what it steers. A ball just left of the paddle is then one
+    input, wherever the two are, so each lesson holds for the whole frame.
     """
 
     row_cells: Tensor
@@ -85,12 +85,19 @@ class FovealCNN(MotionFeatures):
         _, channels, rows, columns = self.first(self.mean).shape
         self.register_buffer("row_cells", _cells(rows), persistent=False)
         self.register_buffer("column_cells", _cells(columns), persistent=False)
-        self.attention = nn.Linear(channels, 1, bias=False)
+        self.attention = nn.Sequential(
+            self.first_layer(2, ATTENTION_CHANNELS, frame_channels),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(ATTENTION_CHANNELS, 1, 1, bias=False),
+            nn.AvgPool2d(3, 1, 1),  # so that it picks a thing's middle, and not either edge
+        )
+        self.place_bias = nn.Parameter(torch.zeros(rows, columns))
         self.wide = nn.Linear(FOVEA_CELLS**2 * channels + rows + columns, width)
         self.norm = nn.LayerNorm(width)
         self.residual = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
         with torch.no_grad():
-            self.first.get_parameter("bias").zero_()
+            for name in "first.bias", "attention.0.bias", "attention.2.weight":
+                self.get_parameter(name).zero_()
             self.residual.get_parameter("2.weight").mul_(0.1)
 
     def fit(self, observations: Tensor) -> None:
@@ -103,15 +110,24 @@ class FovealCNN(MotionFeatures):
         features = self.norm(features.float()).relu()
         return features + self.residual(features)
 
-    def attend(self, stack: Tensor) -> tuple[Tensor, Tensor]:
-        """The features, (B, rows, columns, channels), and the odds of looking at each place."""
-        image = self.look(self.first, stack, INPUT_GAIN).relu_().permute(0, 2, 3, 1)
-        logits = ATTENTION_GAIN * self.attention(image)
-        return image, logits.flatten(1).softmax(1).view(image.shape[:3])
+    def image(self, stack: Tensor) -> Tensor:
+        """(B, rows, columns, channels)."""
+        return self.look(self.first, stack, INPUT_GAIN).relu_().permute(0, 2, 3, 1)
+
+    def attend(self, stack: Tensor) -> Tensor:
+        """The odds of each place. It gets only the newest frame, or it would look at trails."""
+        newest, usual = (x[:, -self.frame_channels :] for x in (stack, self.mean))
+        pixels = ((newest - usual) * (INPUT_GAIN / 255)).contiguous(
+            memory_format=torch.channels_last
+        )
+        logits = ATTENTION_GAIN * self.attention(pixels)[:, 0] + self.place_bias
+        return logits.flatten(1).softmax(1).view_as(logits)
 
     def glimpse(self, stack: Tensor) -> Tensor:
         """The cells around the place that it looks at, and that place's row and column."""
-        image, odds = self.attend(stack)
+        with torch.no_grad():  # trained by the reward, it would flit between things
+            odds = self.attend(stack)
+        image = self.image(stack)
         row, column = odds.sum(2), odds.sum(1)
         for place, cells in (row, self.row_cells), (column, self.column_cells):
             pooled = (place @ cells).unflatten(1, (FOVEA_CELLS, -1)) @ image.flatten(2)

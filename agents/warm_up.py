@@ -16,6 +16,7 @@ from eendream.training.devices import seeded
 VECTOR_STEPS = 50
 HOLDS, HOLD = 21, 3  # in pictures; steps of each, so that a slow thing visibly moves
 UPDATES, BATCH, RATE = 300, 64, 1e-2
+AROUND = 5  # places a side, in which it looks for the action
 FULL_MINUTES, FULL_STEPS = 0.5, 40_000  # a smaller budget has less of the above
 
 
@@ -40,18 +41,17 @@ def warm_up(policy: Any, envs: TrainingEnvs, budget: Budget, seed: int) -> None:
 def aim(eye: FovealCNN, stacks: Tensor, actions: Tensor, updates: int = UPDATES) -> None:
     """Teach it to look where the last action shows, by an inverse dynamics loss.
 
-    `actions` has each part's nearness to its knots. Left to the reward alone, the attention can
-    spread over the background and stay there.
+    `actions` has each part's nearness to its knots.
     """
     device, width = eye.mean.device, 2 * FOVEA_CHANNELS
     layers = nn.Linear(FOVEA_CHANNELS, width), nn.ReLU(), nn.Linear(width, actions[0].numel())
     head = nn.Sequential(*layers).to(device)
     groups: Any = [{"params": eye.parameters()}, {"params": head.parameters(), "lr": 0.3 * RATE}]
     optimizer = torch.optim.Adam(groups, RATE)
-    eye.attention.weight.data.zero_()  # or it may stick to whatever is brightest
     for rows in torch.randint(len(stacks), (updates, BATCH)):
-        image, odds = eye.attend(stacks[rows].to(device))
-        logits = head((odds.flatten(1)[:, None] @ image.flatten(1, 2))[:, 0])
+        batch = stacks[rows].to(device)
+        around = AROUND * F.avg_pool2d(eye.attend(batch)[:, None], AROUND, 1, AROUND // 2)
+        logits = head((around.flatten(2) @ eye.image(batch).flatten(1, 2))[:, 0])
         wanted = actions[rows].flatten(0, 1).to(device)
         F.cross_entropy(logits.view_as(wanted), wanted).backward()
         optimizer.step()

@@ -70,7 +70,7 @@ def test_both_trials_are_whole_games(monkeypatch, tmp_path):
 
 def test_the_shipped_dream_trained_agent_plays_the_real_game():
     agent = load_agent("breakout-dream-trained", SOURCES["breakout"].recipe)
-    assert score_agent(agent, gym.make("EENReal-Breakout-v0"), 3, 0)["mean"] >= 16.4
+    assert score_agent(agent, gym.make("EENReal-Breakout-v0"), 3, 0)["mean"] >= 30.5
 
 
 def test_the_tutorial_runs(run, tmp_path, monkeypatch):

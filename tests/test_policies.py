@@ -19,9 +19,10 @@ def network(*shape, channels=1):
 @torch.no_grad()
 def test_the_fovea_sees_the_same_wherever_two_things_are():
     eye = network(1, 42, 42)
-    eye.first.weight[0] = 0  # so that the first feature is one pixel, and the brightest draws it
-    eye.first.weight[0, 0, 0, 0], eye.attention.weight[:] = 1, 0
-    eye.attention.weight[0, 0] = 10
+    for layer in eye.first, eye.attention[0]:  # so that the first feature is one pixel
+        layer.weight[0] = 0
+        layer.weight[0, 0, 0, 0] = 1
+    eye.attention[2].weight[0, 0] = 10  # and the brightest draws it
 
     def cells(row, column, gap):
         frame = torch.zeros(1, 1, 42, 42, dtype=torch.uint8)
@@ -54,7 +55,7 @@ def test_it_learns_to_look_at_what_it_steers():
         eye = FovealCNN(gym.spaces.Box(0, 255, (2, 32, 32), np.uint8), 1)
         eye.fit(stacks)
         aim(eye, stacks[:1000], torch.eye(4)[ways[:1000, :1]])
-    odds = eye.attend(stacks[1000:])[1].detach()
+    odds = eye.attend(stacks[1000:]).detach()
     centres = 2 * torch.arange(odds.shape[1]) + 0.5  # as the corners of squares
     looks = torch.stack([odds.sum(2) @ centres, odds.sum(1) @ centres], dim=1).numpy()
     assert np.mean(abs(looks - places[1000:, 0]).max(1) < 5) > 0.9
