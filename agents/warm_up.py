@@ -17,6 +17,7 @@ VECTOR_STEPS = 50
 HOLDS, HOLD = 21, 3  # in pictures; steps of each, so that a slow thing visibly moves
 UPDATES, BATCH, RATE = 300, 64, 1e-2
 AROUND = 5  # places a side, in which it looks for the action
+LARGEST_DISTRACTOR = 6  # pixels a side
 FULL_MINUTES, FULL_STEPS = 0.5, 40_000  # a smaller budget has less of the above
 
 
@@ -49,10 +50,22 @@ def aim(eye: FovealCNN, stacks: Tensor, actions: Tensor, updates: int = UPDATES)
     groups: Any = [{"params": eye.parameters()}, {"params": head.parameters(), "lr": 0.3 * RATE}]
     optimizer = torch.optim.Adam(groups, RATE)
     for rows in torch.randint(len(stacks), (updates, BATCH)):
-        batch = stacks[rows].to(device)
+        batch = _with_distractors(stacks[rows], eye.frame_channels).to(device)
         around = AROUND * F.avg_pool2d(eye.attend(batch)[:, None], AROUND, 1, AROUND // 2)
         logits = head((around.flatten(2) @ eye.image(batch).flatten(1, 2))[:, 0])
         wanted = actions[rows].flatten(0, 1).to(device)
         F.cross_entropy(logits.view_as(wanted), wanted).backward()
         optimizer.step()
         optimizer.zero_grad()
+
+
+def _with_distractors(stacks: Tensor, channels: int) -> Tensor:
+    """Each gets a still box. Or a new thing, such as a second digit, would later draw the gaze."""
+    count, stacked, *sides = stacks.shape
+    offsets = (torch.arange(x) - torch.randint(x, (count, 1)) for x in sides)
+    rows, columns = (
+        (x >= 0) & (x <= torch.randint(LARGEST_DISTRACTOR, (count, 1))) for x in offsets
+    )
+    colours = torch.randint(256, (count, channels, 1, 1), dtype=stacks.dtype)
+    box = rows[:, None, :, None] & columns[:, None, None]
+    return colours.repeat(1, stacked // channels, 1, 1).where(box, stacks)

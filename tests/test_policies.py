@@ -7,7 +7,10 @@ import torch
 from toys import SEED
 
 from eendream.agents.cnns import FOVEA_CELLS, FovealCNN
-from eendream.agents.warm_up import aim
+from eendream.agents.learners import make_envs
+from eendream.agents.network import new_policy, policy_for
+from eendream.agents.warm_up import aim, warm_up
+from eendream.budget import Budget
 from eendream.training.devices import seeded
 
 
@@ -59,3 +62,13 @@ def test_it_learns_to_look_at_what_it_steers():
     centres = 2 * torch.arange(odds.shape[1]) + 0.5  # as the corners of squares
     looks = torch.stack([odds.sum(2) @ centres, odds.sum(1) @ centres], dim=1).numpy()
     assert np.mean(abs(looks - places[1000:, 0]).max(1) < 5) > 0.9
+
+
+def test_a_score_of_two_digits_does_not_draw_the_gaze():
+    envs = make_envs("EENDream-Pong-v0", {}, "cpu", None, "foveal")
+    envs.seed(SEED)
+    policy = new_policy(envs.recipe, *policy_for(envs.recipe, "foveal"), SEED)
+    warm_up(policy, envs, Budget(1), SEED)
+    stacks = torch.as_tensor(envs.step(np.zeros(envs.num_envs, int))[0])
+    stacks[..., :4, 27:29] = 147  # a 1, in the paddle's grey
+    assert policy.features_extractor.attend(stacks)[..., 16:].sum((1, 2)).mean() > 0.7
